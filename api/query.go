@@ -197,7 +197,11 @@ func (g *groupMaps) describe(group []counters.GroupValue) map[string]string {
 
 func describeGaps(result *counters.Result, losses []Loss) (gaps []*v1.Gap) {
 	for _, gap := range result.Gaps {
-		gaps = append(gaps, &v1.Gap{Kind: "counter_added", Counter: gap.Counter, Message: gap.Message})
+		described := &v1.Gap{Kind: gap.Kind, Counter: gap.Counter, Message: gap.Message}
+		if gap.Events > 0 {
+			described.Events = &gap.Events
+		}
+		gaps = append(gaps, described)
 	}
 	// A record may hold an event of any age, so only a range that starts after a loss is clear of it.
 	for _, loss := range losses {

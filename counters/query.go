@@ -81,9 +81,12 @@ type Row struct {
 	Values []Figure
 }
 
-// Gap says that a counter lacks events which its stream read before it was added.
+// Gap is a reason why a result may lack events.
 type Gap struct {
-	Counter, Message string
+	// Counter is empty if all are affected.
+	Kind, Counter, Message string
+	// Events is how many it lacks, or zero if that is unknown.
+	Events int64
 }
 
 // RunQuery answers a query from a view.
@@ -176,7 +179,7 @@ func prepare(ctx context.Context, v *engine.View, q Query) (x *execution, err er
 	x.result.Asked = time.Unix(asked, 0)
 	for _, name := range x.stored {
 		if until := rollup.history[name].GapUntil; until != 0 && asked < until {
-			x.result.Gaps = append(x.result.Gaps, Gap{name, fmt.Sprintf(
+			x.result.Gaps = append(x.result.Gaps, Gap{Kind: "counter_added", Counter: name, Message: fmt.Sprintf(
 				"counter %q was added after events with times up to %s had been read, and lacks those", name, x.spell(until))})
 		}
 	}

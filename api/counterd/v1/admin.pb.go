@@ -66,8 +66,10 @@ type GetStatusResponse struct {
 	Disk    *DiskStatus            `protobuf:"bytes,3,opt,name=disk,proto3" json:"disk,omitempty"`
 	Started *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=started,proto3" json:"started,omitempty"`
 	// Why the last reload of the config was refused. The one before it still runs.
-	ConfigError   string         `protobuf:"bytes,5,opt,name=config_error,json=configError,proto3" json:"config_error,omitempty"`
-	Indexes       []*IndexStatus `protobuf:"bytes,6,rep,name=indexes,proto3" json:"indexes,omitempty"`
+	ConfigError string         `protobuf:"bytes,5,opt,name=config_error,json=configError,proto3" json:"config_error,omitempty"`
+	Indexes     []*IndexStatus `protobuf:"bytes,6,rep,name=indexes,proto3" json:"indexes,omitempty"`
+	// Set while the machine's clock is in doubt, and for an hour after it has jumped.
+	ClockWarning  string `protobuf:"bytes,7,opt,name=clock_warning,json=clockWarning,proto3" json:"clock_warning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -142,6 +144,13 @@ func (x *GetStatusResponse) GetIndexes() []*IndexStatus {
 		return x.Indexes
 	}
 	return nil
+}
+
+func (x *GetStatusResponse) GetClockWarning() string {
+	if x != nil {
+		return x.ClockWarning
+	}
+	return ""
 }
 
 type DiskStatus struct {
@@ -1068,14 +1077,15 @@ var File_counterd_v1_admin_proto protoreflect.FileDescriptor
 const file_counterd_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x17counterd/v1/admin.proto\x12\vcounterd.v1\x1a\x18counterd/v1/access.proto\x1a\x19counterd/v1/counter.proto\x1a\x17counterd/v1/index.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\x9c\x02\n" +
+	"\x10GetStatusRequest\"\xc1\x02\n" +
 	"\x11GetStatusResponse\x123\n" +
 	"\astreams\x18\x01 \x03(\v2\x19.counterd.v1.StreamStatusR\astreams\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12+\n" +
 	"\x04disk\x18\x03 \x01(\v2\x17.counterd.v1.DiskStatusR\x04disk\x124\n" +
 	"\astarted\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\astarted\x12!\n" +
 	"\fconfig_error\x18\x05 \x01(\tR\vconfigError\x122\n" +
-	"\aindexes\x18\x06 \x03(\v2\x18.counterd.v1.IndexStatusR\aindexes\"\\\n" +
+	"\aindexes\x18\x06 \x03(\v2\x18.counterd.v1.IndexStatusR\aindexes\x12#\n" +
+	"\rclock_warning\x18\a \x01(\tR\fclockWarning\"\\\n" +
 	"\n" +
 	"DiskStatus\x12\x1d\n" +
 	"\n" +

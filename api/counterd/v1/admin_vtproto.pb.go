@@ -86,6 +86,13 @@ func (m *GetStatusResponse) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if len(m.ClockWarning) > 0 {
+		i -= len(m.ClockWarning)
+		copy(dAtA[i:], m.ClockWarning)
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.ClockWarning)))
+		i--
+		dAtA[i] = 0x3a
+	}
 	if len(m.Indexes) > 0 {
 		for iNdEx := len(m.Indexes) - 1; iNdEx >= 0; iNdEx-- {
 			size, err := m.Indexes[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
@@ -1019,6 +1026,10 @@ func (m *GetStatusResponse) SizeVT() (n int) {
 			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 		}
 	}
+	l = len(m.ClockWarning)
+	if l > 0 {
+		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -1660,6 +1671,42 @@ func (m *GetStatusResponse) UnmarshalVTUnsafe(dAtA []byte) error {
 			if err := m.Indexes[len(m.Indexes)-1].UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
+			iNdEx = postIndex
+		case 7:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field ClockWarning", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			var stringValue string
+			if intStringLen > 0 {
+				stringValue = unsafe.String(&dAtA[iNdEx], intStringLen)
+			}
+			m.ClockWarning = stringValue
 			iNdEx = postIndex
 		default:
 			iNdEx = preIndex

@@ -1485,11 +1485,14 @@ func (x *QueryRow) GetEstimated() []string {
 // A reason why a query may have missed events.
 type Gap struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "counter_added", "lost_offsets" or "rollup_removed".
+	// "rejected", "before_first_record", "lost_offsets", "counter_added",
+	// "deleted_early" or "rollup_removed".
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	// Empty if all counters are affected.
-	Counter       string `protobuf:"bytes,2,opt,name=counter,proto3" json:"counter,omitempty"`
-	Message       string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	Counter string `protobuf:"bytes,2,opt,name=counter,proto3" json:"counter,omitempty"`
+	Message string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	// How many events the numbers lack, where that is known.
+	Events        *int64 `protobuf:"varint,4,opt,name=events,proto3,oneof" json:"events,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1543,6 +1546,13 @@ func (x *Gap) GetMessage() string {
 		return x.Message
 	}
 	return ""
+}
+
+func (x *Gap) GetEvents() int64 {
+	if x != nil && x.Events != nil {
+		return *x.Events
+	}
+	return 0
 }
 
 var File_counterd_v1_counter_proto protoreflect.FileDescriptor
@@ -1695,11 +1705,13 @@ const file_counterd_v1_counter_proto_rawDesc = "" +
 	"\vValuesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
-	"\x05_time\"M\n" +
+	"\x05_time\"u\n" +
 	"\x03Gap\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x18\n" +
 	"\acounter\x18\x02 \x01(\tR\acounter\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\tR\amessage*S\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x12\x1b\n" +
+	"\x06events\x18\x04 \x01(\x03H\x00R\x06events\x88\x01\x01B\t\n" +
+	"\a_events*S\n" +
 	"\n" +
 	"Durability\x12\x1a\n" +
 	"\x16DURABILITY_UNSPECIFIED\x10\x00\x12\x13\n" +
@@ -1813,6 +1825,7 @@ func file_counterd_v1_counter_proto_init() {
 	file_counterd_v1_counter_proto_msgTypes[2].OneofWrappers = []any{}
 	file_counterd_v1_counter_proto_msgTypes[8].OneofWrappers = []any{}
 	file_counterd_v1_counter_proto_msgTypes[17].OneofWrappers = []any{}
+	file_counterd_v1_counter_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
