@@ -1,7 +1,6 @@
 package counters
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -34,6 +33,8 @@ type counterHistory struct {
 type ApplyOptions struct {
 	// ShortenKeep confirms an edit of `keep` that deletes data.
 	ShortenKeep bool
+	// Commit, if set, is handed the changes to commit, so that it can add its own.
+	Commit func(*engine.Draft) error
 }
 
 // ErrShorterKeep is wrapped by the error for an edit that needs ApplyOptions.ShortenKeep.
@@ -44,6 +45,7 @@ var ErrShorterKeep = errors.New("that deletes data, so it needs confirming")
 // two meanings in one counter. A rollup that is not in the plan keeps its data,
 // and one that comes back is enabled.
 func Apply(e *engine.Engine, plan *Plan, opts ApplyOptions) error {
+	draft := e.Draft() // before the view, so that its commit notices a table made in between
 	v, err := e.View()
 	if err != nil {
 		return err
@@ -75,29 +77,25 @@ func Apply(e *engine.Engine, plan *Plan, opts ApplyOptions) error {
 		}
 	}
 	for _, spec := range specs {
-		if err := ensureTable(e, spec); err != nil {
+		if err := ensureTable(draft, spec); err != nil {
 			return err
 		}
 	}
-	return nil
+	if opts.Commit != nil {
+		return opts.Commit(draft)
+	}
+	return draft.Commit()
 }
 
 func ownedTable(name, stream string) engine.TableSpec {
 	return engine.TableSpec{Name: name, Owner: Owner(stream), Families: []engine.Family{{Name: Family}}}
 }
 
-func ensureTable(e *engine.Engine, spec engine.TableSpec) error {
-	t, err := e.Table(spec.Name)
-	switch {
-	case err != nil:
-		return e.CreateTable(spec)
-	case t.Owner == spec.Owner && t.Disabled == spec.Disabled && bytes.Equal(t.Note, spec.Note):
-		return nil
+func ensureTable(draft *engine.Draft, spec engine.TableSpec) error {
+	if stored, exists := draft.Table(spec.Name); exists {
+		spec.Families, spec.Feed = stored.Families, stored.Feed
 	}
-	return e.AlterTable(spec.Name, func(stored *engine.TableSpec) error {
-		stored.Owner, stored.Note, stored.Disabled = spec.Owner, spec.Note, spec.Disabled
-		return nil
-	})
+	return draft.Put(spec)
 }
 
 // nextSpec returns the table that a rule needs, if the stored one may become that.

@@ -101,32 +101,20 @@ func (e *Engine) Tables() []*Table { return e.catalog.Load().sorted() }
 
 // CreateTable makes an empty table.
 func (e *Engine) CreateTable(spec TableSpec) error {
-	return e.changeSchema(nil, func(s *schemaChange) error {
-		if s.tables[spec.Name] != nil {
-			return fault.Exists.Errorf("table %q already exists", spec.Name)
-		}
-		return s.put(&Table{id: s.newID(), gate: new(tableGate)}, spec)
-	})
+	return e.changeSchema(nil, func(s *schemaChange) error { return s.create(spec) })
 }
 
 // AlterTable lets edit change a copy of a table's spec, all but its name.
 // A family that it removes loses its cells.
 func (e *Engine) AlterTable(name string, edit func(*TableSpec) error) error {
 	return e.changeSchema([]string{name}, func(s *schemaChange) error {
-		old := s.tables[name]
-		spec := old.TableSpec
+		spec := s.tables[name].TableSpec
 		spec.Families = slices.Clone(spec.Families)
 		if err := edit(&spec); err != nil {
 			return err
 		}
 		spec.Name = name
-		if err := s.put(old, spec); err != nil {
-			return err
-		}
-		if now := s.tables[name]; !slices.Equal(old.Families, now.Families) || old.Feed != now.Feed {
-			s.changes.addTableChange(ChangeAlter, name, old.Feed || now.Feed)
-		}
-		return nil
+		return s.alter(spec)
 	})
 }
 
@@ -164,6 +152,24 @@ type schemaChange struct {
 func (s *schemaChange) newID() uint32 {
 	s.nextID++
 	return s.nextID - 1
+}
+
+func (s *schemaChange) create(spec TableSpec) error {
+	if s.tables[spec.Name] != nil {
+		return fault.Exists.Errorf("table %q already exists", spec.Name)
+	}
+	return s.put(&Table{id: s.newID(), gate: new(tableGate)}, spec)
+}
+
+func (s *schemaChange) alter(spec TableSpec) error {
+	old := s.tables[spec.Name]
+	if err := s.put(old, spec); err != nil {
+		return err
+	}
+	if now := s.tables[spec.Name]; !slices.Equal(old.Families, now.Families) || old.Feed != now.Feed {
+		s.changes.addTableChange(ChangeAlter, spec.Name, old.Feed || now.Feed)
+	}
+	return nil
 }
 
 // put stores the table that old becomes under spec.

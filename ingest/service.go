@@ -64,6 +64,9 @@ func NewService(e *engine.Engine, opts Options) *Service {
 // Apply starts counting by a plan, at start-up or on a reload. A stream that
 // stays keeps its [Stream], and its sources go on; one that has left is closed,
 // so stop its sources first. If the plan is refused, the old one goes on.
+//
+// The streams are paused while opts.Commit runs. Once that has succeeded the plan
+// is in effect, and an error is that of a stream which has stopped.
 func (s *Service) Apply(plan *counters.Plan, opts counters.ApplyOptions) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
@@ -83,29 +86,27 @@ func (s *Service) Apply(plan *counters.Plan, opts counters.ApplyOptions) error {
 		}
 		resumes = append(resumes, resume)
 	}
+	streams := map[string]*Stream{}
+	var err error
 	for name, def := range plan.Streams {
 		if err := checkTables(s.e, def); err != nil {
 			return &counters.DefinitionError{Path: []string{"streams", name, "tables"}, Message: err.Error()}
+		}
+		if streams[name] = s.streams[name]; streams[name] == nil {
+			if streams[name], err = openStream(s, name); err != nil {
+				return err
+			}
 		}
 	}
 	if err := counters.Apply(s.e, plan, opts); err != nil {
 		return err
 	}
 
-	streams := map[string]*Stream{}
-	var err error
 	for name, def := range plan.Streams {
-		stream := s.streams[name]
-		if stream == nil {
-			var openErr error
-			if stream, openErr = openStream(s, name); openErr != nil {
-				err = errors.Join(err, openErr)
-				continue
-			}
-			defer stream.start()
+		if s.streams[name] == nil {
+			defer streams[name].start()
 		}
-		streams[name] = stream
-		err = errors.Join(err, stream.configure(def, s.share(plan, def)))
+		err = errors.Join(err, streams[name].configure(def, s.share(plan, def)))
 	}
 	s.mu.Lock()
 	s.streams = streams

@@ -199,7 +199,7 @@ func (s *Stream) enter(ctx context.Context) (*batch, error) {
 		b.mu.Lock()
 		full := b.size >= s.budget.batch
 		b.mu.Unlock()
-		if !full {
+		if !full && ctx.Err() == nil { // a source that was stopped during a pause adds nothing more
 			return b, nil
 		}
 		s.filling.RUnlock()

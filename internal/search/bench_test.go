@@ -42,7 +42,7 @@ func BenchmarkSync(b *testing.B) {
 	must(err)
 	service := &search.Service{Engine: store.Engine, Log: slog.New(slog.DiscardHandler)}
 	sync := func() {
-		must(service.Apply(setup))
+		must(service.Apply(setup, store.Draft()))
 		defer service.Close()
 		for ; ; time.Sleep(5 * pace) {
 			status, err := service.Status()

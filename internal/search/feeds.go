@@ -1,6 +1,7 @@
 package search
 
 import (
+	"context"
 	"errors"
 	"slices"
 
@@ -11,47 +12,51 @@ import (
 // off again with it: one that was set through the API is not the config's.
 const configFeedPrefix = "feed-from-config/"
 
-func switchFeeds(e *engine.Engine, wanted []string) error {
+// draftFeeds switches the wanted feeds on, and the config's other feeds off.
+func draftFeeds(e *engine.Engine, draft *engine.Draft, wanted []string) error {
 	view, err := e.View()
 	if err != nil {
 		return err
 	}
-	var unwanted []string
+	defer view.Close()
 	err = view.EachState(configFeedPrefix, func(table string, _ []byte) error {
-		if !slices.Contains(wanted, table) {
-			unwanted = append(unwanted, table)
+		if slices.Contains(wanted, table) {
+			return nil
 		}
-		return nil
+		draft.SetState(engine.State{Key: configFeedPrefix + table})
+		spec, exists := draft.Table(table)
+		if spec.Feed = false; !exists {
+			return nil
+		}
+		return draft.Put(spec)
 	})
-	view.Close()
 	for _, table := range wanted {
-		err = errors.Join(err, ensureFeed(e, table))
-	}
-	for _, table := range unwanted {
-		if t, _ := e.Table(table); t != nil && t.Feed {
-			if err := setFeed(e, table, false); err != nil {
-				return err
-			}
-		}
-		_, _ = e.Commit(&engine.Batch{State: []engine.State{{Key: configFeedPrefix + table}}}) // on a low disk, it waits for the next Apply
+		err = errors.Join(err, draftFeedOn(draft, table))
 	}
 	return err
 }
 
-// ensureFeed switches on the feed of a table, if it exists.
-func ensureFeed(e *engine.Engine, table string) error {
-	if t, _ := e.Table(table); t == nil || t.Feed {
+// draftFeedOn switches on the feed of a table, if it exists.
+func draftFeedOn(draft *engine.Draft, table string) error {
+	spec, exists := draft.Table(table)
+	if !exists || spec.Feed {
 		return nil
 	}
-	if _, err := e.Commit(&engine.Batch{State: []engine.State{{Key: configFeedPrefix + table, Value: []byte{1}}}}); err != nil {
-		return err
-	}
-	return setFeed(e, table, true)
+	spec.Feed = true
+	draft.SetState(engine.State{Key: configFeedPrefix + table, Value: []byte{1}})
+	return draft.Put(spec)
 }
 
-func setFeed(e *engine.Engine, table string, on bool) error {
-	return e.AlterTable(table, func(spec *engine.TableSpec) error {
-		spec.Feed = on
-		return nil
-	})
+// ensureFeed switches on the feed of a table that was made after the config was read.
+func (m *mirror) ensureFeed(ctx context.Context) error {
+	m.switching.Lock()
+	defer m.switching.Unlock()
+	if ctx.Err() != nil {
+		return ctx.Err() // a newer config may have switched the feed off
+	}
+	draft := m.engine.Draft()
+	if err := draftFeedOn(draft, m.cluster.Table); err != nil {
+		return err
+	}
+	return draft.Commit()
 }

@@ -33,6 +33,8 @@ type mirror struct {
 	cluster *cluster
 	log     *slog.Logger
 	pace    time.Duration
+	// switching is that of the [Service].
+	switching *sync.Mutex
 
 	// These belong to the goroutine of run.
 	progress        progress
@@ -158,7 +160,7 @@ func sourceOf(t *engine.Table) string {
 
 // follow brings the index past the next changes, or starts a rebuild if they cannot say what changed.
 func (m *mirror) follow(ctx context.Context) (caughtUp bool, err error) {
-	if err := ensureFeed(m.engine, m.cluster.Table); err != nil {
+	if err := m.ensureFeed(ctx); err != nil {
 		return false, err
 	}
 	p, r := &m.progress, round{others: map[string]struct{}{}}

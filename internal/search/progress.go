@@ -65,7 +65,12 @@ func (m *mirror) progressKey() string {
 
 func (m *mirror) refusalsKey() string { return m.progressKey() + " refusals" }
 
-func (m *mirror) load(v *engine.View) error {
+func (m *mirror) load() error {
+	v, err := m.engine.View()
+	if err != nil {
+		return err
+	}
+	defer v.Close()
 	read := func(key string, into any) error {
 		stored, err := v.State(key)
 		if stored == nil {
@@ -73,7 +78,7 @@ func (m *mirror) load(v *engine.View) error {
 		}
 		return json.Unmarshal(stored, into)
 	}
-	err := errors.Join(read(m.progressKey(), &m.progress), read(m.refusalsKey(), &m.refusals))
+	err = errors.Join(read(m.progressKey(), &m.progress), read(m.refusalsKey(), &m.refusals))
 	m.saved, m.shown.since = m.progress.Position, v.Now()
 	m.publish()
 	return err

@@ -8,7 +8,6 @@ package search
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -48,39 +47,65 @@ type Service struct {
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
+	// switching is held to switch a feed on or off.
+	switching sync.Mutex
 
 	mu      sync.Mutex
 	mirrors []*mirror
 }
 
-// Apply switches the feeds on and off, and runs a setup's indexes instead of
-// the ones before. An index that has left is forgotten, and stays as it is.
-func (s *Service) Apply(setup *Setup) error {
+// Apply commits a draft together with a setup's feeds, and runs its indexes instead
+// of the ones before. An index that has left is forgotten, and stays as it is.
+// If Apply fails, nothing has changed.
+func (s *Service) Apply(setup *Setup, draft *engine.Draft) error {
+	if err := s.commit(setup, draft); err != nil {
+		return err
+	}
 	s.Close()
 	s.Engine.SetFeedSize(setup.feed.Size)
-	err := switchFeeds(s.Engine, setup.feed.Tables)
-	var mirrors []*mirror
-	for _, target := range setup.targets {
-		mirrors = append(mirrors, &mirror{
-			engine: s.Engine, cluster: target, pace: cmp.Or(s.Pace, 100*time.Millisecond),
-			log: s.Log.With("index", target.Name, "table", target.Table),
-		})
-	}
-	if loadErr := s.loadProgress(mirrors); loadErr != nil {
-		return errors.Join(err, fmt.Errorf("read the indexes' positions: %w", loadErr))
-	}
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())
-	for _, m := range mirrors {
+	var mirrors []*mirror
+	for _, target := range setup.targets {
+		m := &mirror{
+			engine: s.Engine, cluster: target, pace: cmp.Or(s.Pace, 100*time.Millisecond), switching: &s.switching,
+			log: s.Log.With("index", target.Name, "table", target.Table),
+		}
+		mirrors = append(mirrors, m)
+		if err := m.load(); err != nil {
+			m.shown.err = fmt.Sprintf("cannot read the index's stored position; to start it afresh, reload without it and then with it: %v", err)
+			m.log.Error(m.shown.err)
+			continue
+		}
 		s.running.Go(func() { m.run(ctx) })
+	}
+	if err := s.forgetOthers(mirrors); err != nil {
+		s.Log.Warn("the positions of removed indexes are kept until the next reload", "error", err)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.mirrors = mirrors
-	return err
+	return nil
 }
 
-func (s *Service) loadProgress(mirrors []*mirror) error {
+// commit also cancels the running indexes, before one can switch its feed on again.
+func (s *Service) commit(setup *Setup, draft *engine.Draft) error {
+	s.switching.Lock()
+	defer s.switching.Unlock()
+	if err := draftFeeds(s.Engine, draft, setup.feed.Tables); err != nil {
+		return err
+	}
+	if err := draft.Commit(); err != nil {
+		return err
+	}
+	if s.stop != nil {
+		s.stop()
+	}
+	return nil
+}
+
+// forgetOthers deletes the progress of every index but these.
+func (s *Service) forgetOthers(mirrors []*mirror) error {
 	view, err := s.Engine.View()
 	if err != nil {
 		return err
@@ -88,22 +113,19 @@ func (s *Service) loadProgress(mirrors []*mirror) error {
 	defer view.Close()
 	var used []string
 	for _, m := range mirrors {
-		if err := m.load(view); err != nil {
-			return err
-		}
 		used = append(used, m.progressKey(), m.refusalsKey())
 	}
-	var unused []engine.State
+	draft := s.Engine.Draft()
 	err = view.EachState(statePrefix, func(key string, _ []byte) error {
 		if !slices.Contains(used, statePrefix+key) {
-			unused = append(unused, engine.State{Key: statePrefix + key})
+			draft.SetState(engine.State{Key: statePrefix + key})
 		}
 		return nil
 	})
-	if len(unused) > 0 {
-		_, _ = s.Engine.Commit(&engine.Batch{State: unused}) // on a low disk, they wait for the next Apply
+	if err != nil {
+		return err
 	}
-	return err
+	return draft.Commit()
 }
 
 // Close stops the indexes. Each goes on from its stored position.

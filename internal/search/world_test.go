@@ -104,7 +104,7 @@ func (w *world) apply(file string) {
 		w.service = &search.Service{Engine: w.store.Engine, Log: slog.New(slog.DiscardHandler), Pace: pace}
 		w.t.Cleanup(w.service.Close)
 	}
-	w.must(w.service.Apply(setup))
+	w.must(w.service.Apply(setup, w.store.Draft()))
 }
 
 func put(row, column string, value engine.Value) engine.Op {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"counterd/counters"
+	"counterd/engine"
 	"counterd/ingest/kafka"
 	"counterd/internal/config"
 	"counterd/internal/search"
@@ -60,24 +61,43 @@ func (o *Options) load() (s settings, err error) {
 	return s, err
 }
 
-// apply puts settings into effect. All that can refuse them comes before the first change.
+// errStreamStopped is wrapped by the one error of apply that is not a refusal.
+var errStreamStopped = errors.New("a stream cannot be counted")
+
+// apply puts settings into effect, whole or not at all.
+//
+// Rollups, tables and feeds change in one commit, while the streams are paused.
+// Every check comes before it, and nothing after it can refuse the settings: an
+// index or a reader that cannot run says so in its own status, as at any other time.
 func (s *Server) apply(next settings, confirmed bool) error {
-	if err := s.checkTables(next.Config, confirmed); err != nil {
-		return err
-	}
-	switch err := s.ingest.Apply(next.Plan, counters.ApplyOptions{ShortenKeep: confirmed}); {
+	committed := false
+	err := s.ingest.Apply(next.Plan, counters.ApplyOptions{ShortenKeep: confirmed, Commit: func(draft *engine.Draft) error {
+		if err := draftTables(draft, next.Config, confirmed); err != nil {
+			return err
+		}
+		if err := s.search.Apply(next.search, draft); err != nil {
+			return err
+		}
+		committed = true
+		s.applied.Store(next.Config)
+		// The old readers must add nothing after the pause. It would be counted by
+		// the new rules, and on a low disk the new readers could not start behind it.
+		if old := s.sources.current.Load(); old != nil {
+			old.cancel()
+		}
+		return nil
+	}})
+	switch {
 	case errors.Is(err, counters.ErrShorterKeep):
 		return fmt.Errorf("%w, which would delete data; %s", next.Config.Locate(err), howToConfirm)
-	case err != nil:
+	case !committed:
 		return next.Config.Locate(err)
+	case err != nil:
+		err = fmt.Errorf("%w: %w", errStreamStopped, err)
 	}
-	// The streams now follow the new config, so their readers must too, even if the store fails here.
-	// The tables come first, or a stream of increments would reject what is meant for them.
-	err := errors.Join(s.applyTables(next.Config), s.search.Apply(next.search))
-	s.sources.restart(next.kafka, next.Config.Sources, s.ingest)
-	s.applied.Store(next.Config)
 	s.router.SetTokens(next.tokens)
 	s.certificate.Store(next.certificate)
+	s.sources.restart(next.kafka, next.Config.Sources, s.ingest)
 	return err
 }
 
@@ -94,6 +114,9 @@ func (s *Server) reload() error {
 	if err == nil {
 		// A confirmation was for the file as it stood at the start, not for later edits.
 		err = s.apply(next, false)
+	}
+	if errors.Is(err, errStreamStopped) {
+		err = nil // the config is in effect, and the stream has logged why it stopped
 	}
 	s.refused.Store(&err)
 	if err != nil {

@@ -18,21 +18,26 @@ func specOf(table config.Table) engine.TableSpec {
 	return spec
 }
 
-// checkTables refuses what applyTables could not do, or should not without a confirmation.
-func (s *Server) checkTables(c *config.Config, confirmed bool) error {
+// draftTables creates the config's tables and families, and sets their TTLs. It removes none.
+func draftTables(draft *engine.Draft, c *config.Config, confirmed bool) error {
 	for _, table := range c.Tables {
-		stored, err := s.engine.Table(table.Name)
-		if err != nil {
-			continue // it is new
-		}
 		path := []string{"tables", table.Name}
-		if stored.Owner != "" {
+		spec, _ := draft.Table(table.Name)
+		if spec.Owner != "" {
 			return c.Errorf(path, "the store has a rollup of this name; drop it first, or choose another name")
 		}
-		for _, family := range table.Families {
-			if was, err := stored.Family(family.Name); err == nil && shorter(family.TTL, was.TTL) && !confirmed {
+		for _, family := range specOf(table).Families {
+			switch i := slices.IndexFunc(spec.Families, func(f engine.Family) bool { return f.Name == family.Name }); {
+			case i < 0:
+				spec.Families = append(spec.Families, family)
+			case shorter(family.TTL, spec.Families[i].TTL) && !confirmed:
 				return c.Errorf(path, "a ttl of %s would delete cells of family %q; %s", model.Duration(family.TTL), family.Name, howToConfirm)
+			default:
+				spec.Families[i].TTL = family.TTL
 			}
+		}
+		if err := draft.Put(spec); err != nil {
+			return c.Errorf(path, "with the families that the store already has, %v", err)
 		}
 	}
 	return nil
@@ -44,35 +49,3 @@ func (s *Server) needsFeed(table string) bool {
 
 // shorter compares lifetimes, of which zero is for ever.
 func shorter(a, b time.Duration) bool { return a != 0 && (b == 0 || a < b) }
-
-// applyTables creates the config's tables and families, and sets their TTLs. It removes none.
-func (s *Server) applyTables(c *config.Config) error {
-	for _, table := range c.Tables {
-		spec := specOf(table)
-		stored, err := s.engine.Table(table.Name)
-		if err != nil {
-			err = s.engine.CreateTable(spec)
-		} else if families := withFamilies(stored.Families, spec.Families); !slices.Equal(families, stored.Families) {
-			err = s.engine.AlterTable(table.Name, func(current *engine.TableSpec) error {
-				current.Families = withFamilies(current.Families, spec.Families)
-				return nil
-			})
-		}
-		if err != nil {
-			return c.Errorf([]string{"tables", table.Name}, "%v", err)
-		}
-	}
-	return nil
-}
-
-func withFamilies(stored, wanted []engine.Family) []engine.Family {
-	families := slices.Clone(stored)
-	for _, family := range wanted {
-		if i := slices.IndexFunc(families, func(f engine.Family) bool { return f.Name == family.Name }); i >= 0 {
-			families[i].TTL = family.TTL
-		} else {
-			families = append(families, family)
-		}
-	}
-	return families
-}
