@@ -13,8 +13,8 @@ import (
 const (
 	// smallRequestBytes is the size up to which MaxCalls alone bounds memory.
 	smallRequestBytes = 4 << 10
-	// uploadCharge is the most that an upload takes from MaxBytes, since it
-	// holds one message at a time.
+	// uploadCharge is the most that an upload's bytes take from MaxBytes, since it
+	// holds one message at a time. A compressed message takes its unpacked size.
 	uploadCharge = 2 << 20
 	// uploadPatience stretches ClientTimeout between the messages of an
 	// upload, whose client may be reading a slow pipe.
@@ -57,9 +57,14 @@ func (r *Router) admit(m *method, w http.ResponseWriter, request *http.Request) 
 	}
 	defer slots.give(1)
 
-	if request.ContentLength < 0 || request.ContentLength > smallRequestBytes {
+	if packing := takePacking(request); packing != plain || request.ContentLength < 0 || request.ContentLength > smallRequestBytes {
 		body := &requestBody{ReadCloser: request.Body, router: r}
-		defer func() { r.bytes.give(body.charged) }()
+		defer func() {
+			r.bytes.give(body.charged)
+			if body.refused != nil && !m.stream { // a stream's interceptor has counted it
+				m.failures.WithLabelValues(body.refused.Code().String()).Inc()
+			}
+		}()
 		if m.upload {
 			body.upload = http.NewResponseController(w)
 			// Bounds the wait for what is left of the body.
@@ -67,6 +72,14 @@ func (r *Router) admit(m *method, w http.ResponseWriter, request *http.Request) 
 		}
 		request = request.WithContext(request.Context()) // net/http inspects the Body of its own copy
 		request.Body = body
+		switch packing {
+		case packedBody, packedMessages:
+			request.Body = &unpacker{requestBody: body, packing: packing}
+		case packedQuery:
+			if err := unpackQuery(request, body); err != nil {
+				return err
+			}
+		}
 	}
 	if m.stream {
 		ctx, cancel := context.WithCancel(request.Context())
@@ -87,6 +100,7 @@ type requestBody struct {
 	router        *Router
 	upload        *http.ResponseController
 	read, charged int64
+	refused       *connect.Error
 }
 
 func (b *requestBody) Read(p []byte) (int, error) {
@@ -97,20 +111,35 @@ func (b *requestBody) Read(p []byte) (int, error) {
 	}
 	n, err := b.ReadCloser.Read(p)
 	b.read += int64(n)
-	due := b.read - smallRequestBytes
+	held := b.read
 	if b.upload != nil {
-		due = min(due, uploadCharge)
-	} else if b.read > MaxRequestBytes {
-		return 0, tooLarge()
+		held = min(held, uploadCharge)
 	}
-	if due > b.charged {
+	if refused := b.charge(held); refused != nil {
+		return 0, b.refuse(refused)
+	}
+	return n, err
+}
+
+// charge raises the call's share of MaxBytes to that of a request of this size.
+func (b *requestBody) charge(size int64) *connect.Error {
+	if size > MaxRequestBytes {
+		return tooLarge()
+	}
+	if due := size - smallRequestBytes; due > b.charged {
 		if !b.router.bytes.take(due - b.charged) {
-			return 0, refusal(connect.CodeResourceExhausted,
+			return refusal(connect.CodeResourceExhausted,
 				"the server is busy with its limit of %d MiB of requests; retry after a pause", b.router.bytes.limit>>20)
 		}
 		b.charged = due
 	}
-	return n, err
+	return nil
+}
+
+// refuse records why a read fails, for the metrics.
+func (b *requestBody) refuse(why *connect.Error) error {
+	b.refused = why
+	return why
 }
 
 // replyWriter gives each write its own deadline, so a reply may come late, or

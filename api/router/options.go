@@ -17,8 +17,6 @@ func (r *Router) Options() connect.HandlerOption {
 		options := []connect.HandlerOption{
 			connect.WithInterceptors(call),
 			connect.WithReadMaxBytes(MaxRequestBytes),
-			// gzip costs more than most calls, and would hide a request's size from the limits.
-			connect.WithCompression("gzip", nil, nil),
 		}
 		for _, c := range []appender{codec.Proto{}, codec.JSON{}, codec.JSON{Charset: true}} {
 			options = append(options, connect.WithCodec(&decoder{c, call, spec.StreamType == connect.StreamTypeUnary}))

@@ -50,7 +50,11 @@ func (s *stub) GetCounter(_ context.Context, request *v1.GetCounterRequest) (*v1
 func (s *stub) Scan(ctx context.Context, request *v1.ScanRequest, stream *connect.ServerStream[v1.ScanResponse]) error {
 	reply := &v1.ScanResponse{Rows: []*v1.Row{{Cells: make([]*v1.Cell, 10_000)}}}
 	for err := stream.Send(&v1.ScanResponse{}); err == nil; err = stream.Send(reply) {
-		if request.Table == "slow" {
+		switch request.Table {
+		case "quiet":
+			<-ctx.Done()
+			return ctx.Err()
+		case "slow":
 			select {
 			case <-ctx.Done():
 				return ctx.Err()
@@ -69,7 +73,8 @@ type fixture struct {
 	done    chan struct{}
 }
 
-func start(t *testing.T, maxCalls int, clientTimeout time.Duration) *fixture {
+// start serves the stub. Each of more may add routes, or replace them.
+func start(t *testing.T, maxCalls int, clientTimeout time.Duration, more ...func(*Router)) *fixture {
 	f := &fixture{stub: &stub{entered: make(chan struct{}, 10), release: make(chan struct{})}, done: make(chan struct{})}
 	f.Router = New(Config{
 		MaxCalls: maxCalls, MaxConnections: maxConnections, ClientTimeout: clientTimeout,
@@ -80,6 +85,9 @@ func start(t *testing.T, maxCalls int, clientTimeout time.Duration) *fixture {
 	f.Service(rpc.NewCounterServiceHandler(f.stub, f.Options()))
 	f.Service(rpc.NewTableServiceHandler(f.stub, f.Options()))
 	f.Handle("GET /data", Read, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	for _, add := range more {
+		add(f.Router)
+	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)

@@ -33,7 +33,12 @@ func (r *Router) Serve(ctx context.Context, listener net.Listener, tlsConfig *tl
 		IdleTimeout:    idleTimeout,
 		MaxHeaderBytes: maxHeaderBytes,
 		Protocols:      new(http.Protocols),
-		HTTP2:          &http.HTTP2Config{WriteByteTimeout: r.config.ClientTimeout},
+		HTTP2: &http.HTTP2Config{
+			WriteByteTimeout: r.config.ClientTimeout,
+			// One connection may carry every call and every stream. It has room for
+			// more, which are refused: at this limit a client would queue them unseen.
+			MaxConcurrentStreams: 3 * r.config.MaxCalls,
+		},
 		// It reports what clients do wrong, such as failed handshakes, and panics.
 		ErrorLog: slog.NewLogLogger(r.config.Log.Handler(), slog.LevelWarn),
 	}

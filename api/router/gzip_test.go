@@ -1,0 +1,209 @@
+package router
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"connectrpc.com/connect"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	v1 "counterd/api/counterd/v1"
+	rpc "counterd/api/counterd/v1/counterdv1connect"
+)
+
+// echo answers with the size of the text that it was sent. While it has a
+// request, it notes what the router has charged.
+type echo struct {
+	rpc.UnimplementedCounterServiceHandler
+	rpc.UnimplementedFileServiceHandler
+	router  *Router
+	charged chan int64
+}
+
+func (e *echo) measure(text string) int64 {
+	e.charged <- e.router.bytes.used.Load()
+	return int64(len(text))
+}
+
+func (e *echo) GetCounter(_ context.Context, request *v1.GetCounterRequest) (*v1.GetCounterResponse, error) {
+	return &v1.GetCounterResponse{Value: new(e.measure(request.Row))}, nil
+}
+
+func (e *echo) ExportRollup(_ context.Context, request *v1.ExportRollupRequest, stream *connect.ServerStream[v1.ExportRollupResponse]) error {
+	return stream.Send(&v1.ExportRollupResponse{Rows: []*v1.ExportRow{{Missing: []int32{int32(e.measure(request.StartGroup))}}}})
+}
+
+func (e *echo) Import(_ context.Context, upload *connect.ClientStream[v1.ImportRequest]) (*v1.ImportResponse, error) {
+	var size int64
+	for upload.Receive() {
+		if text := upload.Msg().Stream; text != "" {
+			size += e.measure(text)
+		}
+	}
+	return &v1.ImportResponse{Outcome: &v1.TrackResponse{Received: size}}, upload.Err()
+}
+
+func startEcho(t *testing.T) (*fixture, *echo) {
+	e := &echo{charged: make(chan int64, 10)}
+	return start(t, 10, time.Minute, func(r *Router) {
+		e.router = r
+		r.Handle("GET /metrics", Read, promhttp.HandlerFor(r.config.Metrics.(*prometheus.Registry), promhttp.HandlerOpts{}))
+		r.Service(rpc.NewCounterServiceHandler(e, r.Options()))
+		r.Service(rpc.NewFileServiceHandler(e, r.Options()))
+	}), e
+}
+
+// plainReplies fails a call whose reply is compressed.
+type plainReplies struct{ *http.Client }
+
+func (c plainReplies) Do(request *http.Request) (*http.Response, error) {
+	response, err := c.Client.Do(request)
+	for _, header := range []string{"Content-Encoding", "Connect-Content-Encoding", "Grpc-Encoding"} {
+		if err == nil && response.Header.Get(header) != "" {
+			return nil, fmt.Errorf("the reply has the header %s", header)
+		}
+	}
+	return response, err
+}
+
+// eachGzipCall visits each kind of call in each protocol. A call sends its text
+// compressed, and returns the size that the handler saw.
+func eachGzipCall(t *testing.T, f *fixture, visit func(t *testing.T, call func(text string) (int64, error))) {
+	for protocol, option := range map[string]connect.ClientOption{
+		"connect": connect.WithClientOptions(), "json": connect.WithProtoJSON(), "get": connect.WithHTTPGet(),
+		"grpc": connect.WithGRPC(), "grpc-web": connect.WithGRPCWeb(),
+	} {
+		client := plainReplies{http2Client()}
+		defer client.CloseIdleConnections()
+		options := []connect.ClientOption{option, connect.WithSendGzip(), connect.WithCompressMinBytes(10)}
+		if protocol == "get" { // Connect compresses only a URL that would be too long
+			options = append(options, connect.WithHTTPGetMaxURLSize(40<<10, false))
+		}
+		counters, files := rpc.NewCounterServiceClient(client, "http://"+f.address, options...), rpc.NewFileServiceClient(client, "http://"+f.address, options...)
+		calls := map[string]func(string) (int64, error){"unary": func(text string) (int64, error) {
+			reply, err := counters.GetCounter(t.Context(), &v1.GetCounterRequest{Row: text})
+			return reply.GetValue(), err
+		}, "stream": func(text string) (int64, error) {
+			stream, err := files.ExportRollup(t.Context(), &v1.ExportRollupRequest{StartGroup: text})
+			if err != nil {
+				return 0, err
+			}
+			defer stream.Close()
+			if !stream.Receive() {
+				return 0, stream.Err()
+			}
+			return int64(stream.Msg().Rows[0].Missing[0]), nil
+		}, "upload": func(text string) (int64, error) {
+			upload, err := files.Import(t.Context())
+			if err != nil {
+				return 0, err
+			}
+			// The short messages around it go uncompressed.
+			for _, message := range []*v1.ImportRequest{{}, {Stream: text}, {Reader: "r"}} {
+				_ = upload.Send(message) // the reply has the error
+			}
+			reply, err := upload.CloseAndReceive()
+			return reply.GetOutcome().GetReceived(), err
+		}}
+		for kind, call := range calls {
+			if kind == "unary" || protocol != "get" && protocol != "json" {
+				t.Run(protocol+" "+kind, func(t *testing.T) {
+					visit(t, call)
+					eventually(t, "the bytes are given back", func() bool { return f.bytes.used.Load() == 0 })
+				})
+			}
+		}
+	}
+}
+
+func TestGzipIsChargedAtItsUnpackedSize(t *testing.T) {
+	f, e := startEcho(t)
+	eachGzipCall(t, f, func(t *testing.T, call func(string) (int64, error)) {
+		for _, size := range []int64{1, 100, 3 << 20} {
+			if got, err := call(strings.Repeat("x", int(size))); err != nil || got != size {
+				t.Fatalf("sent %d bytes, and %d came: %v", size, got, err)
+			}
+			if charged := <-e.charged; charged < size-smallRequestBytes || charged > size {
+				t.Errorf("%d bytes were charged as %d", size, charged)
+			}
+		}
+	})
+}
+
+func TestGzipIsRefusedWhenMemoryIsTaken(t *testing.T) {
+	f, _ := startEcho(t)
+	eachGzipCall(t, f, func(t *testing.T, call func(string) (int64, error)) {
+		f.bytes.take(MaxRequestBytes)
+		defer f.bytes.give(MaxRequestBytes)
+		_, err := call(strings.Repeat("x", 100_000))
+		contains(t, fmt.Sprint(err), "resource_exhausted: the server is busy")
+	})
+}
+
+func gzipped(content string) string {
+	var out bytes.Buffer
+	w := gzip.NewWriter(&out)
+	_, _ = w.Write([]byte(content))
+	_ = w.Close()
+	return out.String()
+}
+
+func enveloped(flags byte, content string) string {
+	return string(binary.BigEndian.AppendUint32([]byte{flags}, uint32(len(content)))) + content
+}
+
+func TestUnpackingStopsAtTheLimit(t *testing.T) {
+	f, _ := startEcho(t)
+	mebibyte := gzipped(strings.Repeat(" ", 1<<20))
+	// Whoever unpacked all of this would report the damage at its end.
+	large := strings.Repeat(mebibyte, 17) + "this is not gzip"
+	contains(t, f.call(get, large, "Content-Encoding", "gzip"), "at most 16 MiB")
+	for _, path := range []string{rpc.FileServiceExportRollupProcedure, rpc.FileServiceImportProcedure} {
+		contains(t, f.call(path, enveloped(1, large), "Content-Type", "application/connect+json", "Connect-Content-Encoding", "gzip"), "at most 16 MiB")
+	}
+	contains(t, f.call(get, strings.Repeat(mebibyte, 15)+gzipped(strings.Repeat(" ", 1<<20-2)+"{}"), "Content-Encoding", "gzip"), "200")
+
+	for _, method := range []string{"GetCounter", "ExportRollup", "Import"} {
+		eventually(t, "the refusal is counted once for "+method, func() bool {
+			return strings.Contains(f.call("/metrics", ""), fmt.Sprintf(`{code="resource_exhausted",method=%q} 1`, method))
+		})
+	}
+}
+
+func TestBadCompressionIsNamed(t *testing.T) {
+	f, _ := startEcho(t)
+	whole := gzipped("{}")
+	for _, body := range []string{`{"table":"plain"}`, whole[:len(whole)-1], whole[:10], whole + "x"} {
+		contains(t, f.call(get, body, "Content-Encoding", "gzip"), "not valid gzip")
+	}
+	contains(t, f.call(get, "{}", "Content-Encoding", "br"), "supported encodings are gzip")
+	contains(t, f.call(get+"?encoding=json&compression=gzip&message={}", ""), "base64")
+}
+
+// Whatever a client sends, the unpacker gives only whole, plain messages, and charges for them.
+func FuzzUnpackMessages(f *testing.F) {
+	f.Add([]byte(enveloped(1, gzipped(strings.Repeat("a", 9000))) + enveloped(0, "b") + enveloped(1, "")))
+	f.Add([]byte(enveloped(3, gzipped("a"))[:12]))
+	f.Fuzz(func(t *testing.T, sent []byte) {
+		body := &requestBody{ReadCloser: httptest.NewRequest(http.MethodPost, "/", bytes.NewReader(sent)).Body, router: new(Router)}
+		body.router.bytes.limit = 1 << 20
+		rest, _ := io.ReadAll(&unpacker{requestBody: body, packing: packedMessages})
+		for len(rest) > 0 {
+			size := int64(binary.BigEndian.Uint32(rest[1:]))
+			if rest[0]&compressedFlag != 0 || size > body.charged+smallRequestBytes {
+				t.Fatalf("a message of %d bytes has the flags %b, and %d were charged", size, rest[0], body.charged)
+			}
+			rest = rest[prefixSize+size:]
+		}
+	})
+}
