@@ -18,7 +18,11 @@ import (
 	"counterd/internal/version"
 )
 
-const defaultRejects = 100
+const (
+	defaultRejects = 100
+	// withheldMessage stands for a reject's own message, which may quote the event.
+	withheldMessage = "only an admin token is shown the event and its message"
+)
 
 // AdminService shows and steers the server.
 type AdminService struct {
@@ -29,6 +33,8 @@ type AdminService struct {
 	// ConfigError returns why the last reload was refused, or nil.
 	ConfigError func() error
 	Indexes     func() ([]*v1.IndexStatus, error)
+	// IsAdmin reports whether the caller has the admin role.
+	IsAdmin func(context.Context) bool
 }
 
 // GetStatus implements AdminService.
@@ -90,7 +96,7 @@ func (s *AdminService) ListRollups(context.Context, *v1.ListRollupsRequest) (*v1
 }
 
 // ListRejects implements AdminService.
-func (s *AdminService) ListRejects(_ context.Context, request *v1.ListRejectsRequest) (*v1.ListRejectsResponse, error) {
+func (s *AdminService) ListRejects(ctx context.Context, request *v1.ListRejectsRequest) (*v1.ListRejectsResponse, error) {
 	limit := int(cmp.Or(request.Limit, defaultRejects))
 	if limit < 0 {
 		return nil, fault.Invalid.Errorf("limit %d is negative", limit)
@@ -110,6 +116,12 @@ func (s *AdminService) ListRejects(_ context.Context, request *v1.ListRejectsReq
 			return nil, err
 		}
 		all = append(all, describeRejects(stream.Name(), rejects)...)
+	}
+	// An event holds fields that no rollup shows, such as addresses.
+	if !s.IsAdmin(ctx) {
+		for _, reject := range all {
+			reject.Message, reject.Event = withheldMessage, ""
+		}
 	}
 	if len(streams) > 1 {
 		slices.SortStableFunc(all, func(a, b *v1.Reject) int { return b.Time.AsTime().Compare(a.Time.AsTime()) })

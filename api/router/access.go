@@ -1,6 +1,7 @@
 package router
 
 import (
+	"context"
 	"crypto/sha256"
 	"net/http"
 	"net/netip"
@@ -33,6 +34,16 @@ func (t Tokens) Add(token string, role Role) {
 	t[hash] = max(t[hash], role)
 }
 
+func (t Tokens) find(token string) (role Role, known bool) {
+	role, known = t[sha256.Sum256([]byte(token))]
+	return role, known
+}
+
+func bearerToken(header http.Header) (token string, ok bool) {
+	scheme, token, _ := strings.Cut(header.Get("Authorization"), " ")
+	return strings.TrimSpace(token), strings.EqualFold(scheme, "Bearer")
+}
+
 // SetTokens replaces the tokens, for the requests that start from now on.
 // With none, every caller is an admin.
 func (r *Router) SetTokens(tokens Tokens) { r.tokens.Store(&tokens) }
@@ -45,17 +56,29 @@ func (r *Router) authorize(request *http.Request, needed Role) *connect.Error {
 	if len(tokens) == 0 {
 		return r.checkBrowser(request)
 	}
-	scheme, token, _ := strings.Cut(request.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
+	token, ok := bearerToken(request.Header)
+	if !ok {
 		return refusal(connect.CodeUnauthenticated, `this server needs a token, in the header "Authorization: Bearer TOKEN" or in COUNTERD_TOKEN`)
 	}
-	switch role, known := tokens[sha256.Sum256([]byte(strings.TrimSpace(token)))]; {
+	switch role, known := tokens.find(token); {
 	case !known:
 		return refusal(connect.CodeUnauthenticated, "this server does not know the token")
 	case role < needed:
 		return refusal(connect.CodePermissionDenied, "this needs the %s role, and the token has the %s role", roleName(needed), roleName(role))
 	}
 	return nil
+}
+
+// IsAdmin reports whether the caller of a handler, whose context this is, has the admin role.
+func (r *Router) IsAdmin(ctx context.Context) bool {
+	call, ok := connect.CallInfoForHandlerContext(ctx)
+	if !ok {
+		return false
+	}
+	tokens := *r.tokens.Load()
+	token, _ := bearerToken(call.RequestHeader())
+	role, _ := tokens.find(token)
+	return len(tokens) == 0 || role == Admin
 }
 
 func roleName(role Role) string { return strings.ToLower(strings.TrimPrefix(role.String(), "ROLE_")) }

@@ -8,7 +8,7 @@ import (
 )
 
 func init() {
-	register[rejectsCmd](groupOperate, "rejects", "List recently rejected events, newest first.")
+	register[rejectsCmd](groupOperate, "rejects", "List recently rejected events, newest first. Only an admin sees their text.")
 }
 
 type rejectsCmd struct {
@@ -31,7 +31,7 @@ func (cmd *rejectsCmd) Run(ctx context.Context, std *stdio) error {
 	rows := cmd.printer(std, "time", "stream", "source", "reader", "offset", "rollup", "reason", "message", "event")
 	for _, r := range reply.Rejects {
 		_ = rows.Row(timestampCell(r.Time), output.Text(r.Stream), output.Text(r.Source), textIfAny(r.Reader), output.Int(r.Offset),
-			textIfAny(r.Rollup), output.Text(r.Reason), output.Text(r.Message), output.Text(r.Event)) // Close reports it
+			textIfAny(r.Rollup), output.Text(r.Reason), output.Text(r.Message), textIfAny(r.Event)) // Close reports it
 	}
 	return rows.Close()
 }

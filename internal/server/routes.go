@@ -18,7 +18,7 @@ import (
 func (s *Server) addRoutes() {
 	r := s.router
 	admin := &api.AdminService{Engine: s.engine, Ingest: s.ingest, Sources: s.sources, Started: time.Now(), ConfigError: s.configError}
-	admin.Indexes = s.search.Status
+	admin.Indexes, admin.IsAdmin = s.search.Status, r.IsAdmin
 	s.metrics.WatchIndexes(s.search.Status)
 	s.metrics.WatchStreams(admin.GetStatus)
 

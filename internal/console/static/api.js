@@ -15,7 +15,8 @@
  *   rejects: {reason: string, rollup: string, count: string}[], partitions: Partition[]}} Stream
  * @typedef {{streams: Stream[], version: string, configError: string, indexes: {index: string, error: string}[],
  *   disk: {usedBytes: string, freeBytes: string, low: boolean}}} Status
- * @typedef {{reader: string, source: string, offset: string, time?: string, rollup: string, message: string, event: string}} Reject
+ * @typedef {{reader: string, source: string, offset: string, time?: string, rollup: string, reason: string,
+ *   message: string, event: string}} Reject
  */
 
 const TOKEN_KEY = "counterd-token";

@@ -95,13 +95,13 @@ function streamCard(stream, rejects) {
 }
 
 /** @param {Reject} reject */
-function rejectEntry({ message, rollup, reader, source, offset, time, event }) {
-  const place = [rollup && `rollup ${rollup}`, `${reader || source} at ${offset}`, when(time)].filter(Boolean).join(" · ");
+function rejectEntry({ reason, message, rollup, reader, source, offset, time, event }) {
+  const place = [reason, rollup && `rollup ${rollup}`, `${reader || source} at ${offset}`, when(time)].filter(Boolean);
   return h(
     "div",
     { class: "reject" },
-    h("p", {}, h("bdi", {}, message), h("span", { class: "muted" }, place)),
-    h("pre", {}, event),
+    h("p", {}, h("bdi", {}, message), h("span", { class: "muted" }, place.join(" · "))),
+    event !== "" && h("pre", {}, event),
   );
 }
 
