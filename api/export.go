@@ -52,6 +52,7 @@ func (s *FileService) ExportRollup(ctx context.Context, request *v1.ExportRollup
 	if x.rollup, x.table, err = counters.FindRollup(view, query.Rollup); err != nil {
 		return err
 	}
+	x.reply.Zone = cmp.Or(query.Zone, x.rollup.Def.Zone, "UTC")
 	var result *counters.Result
 	if request.Scan != nil {
 		result, err = x.scanned(ctx, view, query, request.Scan)
@@ -61,11 +62,15 @@ func (s *FileService) ExportRollup(ctx context.Context, request *v1.ExportRollup
 	if err != nil {
 		return err
 	}
-	for _, gap := range describeGaps(result, progress.Losses) {
+	x.reply.Gaps = describeGaps(result, progress.Losses)
+	for _, gap := range x.reply.Gaps {
 		x.note("gap: %s", gap.Message)
 	}
 	if progress.Lag > 0 && !asked.Wait {
 		x.note("%d records in Kafka were not counted yet; --wait waits for them", progress.Lag)
+	}
+	if !progress.LagKnown && !asked.Wait {
+		x.note("the lag was unknown, so Kafka may hold records that were not counted; `counterd status` says why")
 	}
 	return stream.Send(x.reply)
 }
@@ -228,6 +233,6 @@ func (x *rollupExport) add(size bucket.Size, row *counters.Row) error {
 	if x.waited += time.Since(start); x.waited > maxExportWait {
 		return fault.Limit.Errorf("the export has waited for its reader for over the limit of %v", maxExportWait)
 	}
-	x.reply.Columns, x.reply.Notes, x.reply.Rows, x.size = nil, nil, x.reply.Rows[:0], 0
+	x.reply, x.size = &v1.ExportRollupResponse{Rows: x.reply.Rows[:0]}, 0
 	return err
 }

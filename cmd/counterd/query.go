@@ -78,7 +78,9 @@ func (cmd *queryCmd) Run(ctx context.Context, std *stdio) error {
 	request.Wait, request.WaitFor = false, nil
 	rows := cmd.printer(std, cmd.columns(first)...)
 	estimated := map[string]bool{}
+	var gaps []*v1.Gap
 	for page := first; ; {
+		gaps = mergeGaps(gaps, page.Gaps)
 		for _, row := range page.Rows {
 			if err := rows.Row(cmd.cells(row, first)...); err != nil {
 				return err
@@ -98,7 +100,7 @@ func (cmd *queryCmd) Run(ctx context.Context, std *stdio) error {
 	for _, counter := range slices.Sorted(maps.Keys(estimated)) {
 		std.note("large values of %s are estimates", counter)
 	}
-	cmd.noteCoverage(std, first)
+	cmd.noteCoverage(std, first, gaps)
 	return err
 }
 
@@ -134,12 +136,21 @@ func (cmd *queryCmd) cells(row *v1.QueryRow, reply *v1.QueryResponse) (cells []o
 	return cells
 }
 
+// mergeGaps adds a page's gaps to those of the pages before. Each page gives the
+// gaps of the whole range at its own instant, so a number in a message may have
+// grown: a page replaces the earlier gaps of the same kind and counter.
+func mergeGaps(earlier, page []*v1.Gap) []*v1.Gap {
+	return append(slices.DeleteFunc(earlier, func(old *v1.Gap) bool {
+		return slices.ContainsFunc(page, func(gap *v1.Gap) bool { return gap.Kind == old.Kind && gap.Counter == old.Counter })
+	}), page...)
+}
+
 // noteCoverage says what the rows may be missing.
-func (cmd *queryCmd) noteCoverage(std *stdio, reply *v1.QueryResponse) {
+func (cmd *queryCmd) noteCoverage(std *stdio, reply *v1.QueryResponse, gaps []*v1.Gap) {
 	if cmd.From == "" && reply.From != "" {
 		std.note("counted from %s, the oldest bucket kept", reply.From)
 	}
-	for _, gap := range reply.Gaps {
+	for _, gap := range gaps {
 		std.note("gap: %s", gap.Message)
 	}
 	if reply.Lag > 0 && !cmd.Wait {
@@ -147,5 +158,8 @@ func (cmd *queryCmd) noteCoverage(std *stdio, reply *v1.QueryResponse) {
 		if reply.Reached != nil {
 			std.note("the slowest partition has reached %s", reply.Reached.AsTime().Format(time.RFC3339))
 		}
+	}
+	if !reply.LagKnown && !cmd.Wait {
+		std.note("the lag is unknown, so Kafka may hold records that are not counted; `counterd status` says why")
 	}
 }

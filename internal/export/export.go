@@ -39,9 +39,16 @@ type rowWriter interface {
 	Close() error
 }
 
-func (o Options) writer(w io.Writer, columns []*v1.ExportColumn) rowWriter {
+// coverage is what a rollup's rows do not say of themselves. It is whole once the last has come.
+type coverage struct {
+	zone string
+	gaps []*v1.Gap
+}
+
+// writer takes a nil coverage for a plain table.
+func (o Options) writer(w io.Writer, columns []*v1.ExportColumn, covered *coverage) rowWriter {
 	if o.Format == Parquet {
-		return newParquetWriter(w, columns)
+		return newParquetWriter(w, columns, covered)
 	}
 	names := make([]string, len(columns))
 	for i, column := range columns {
@@ -78,7 +85,8 @@ func Rollup(ctx context.Context, c *client.Client, request *v1.ExportRollupReque
 	} else if !stream.Receive() {
 		return 0, nil, cmp.Or(stream.Err(), io.ErrUnexpectedEOF)
 	}
-	write, finish := o.rollupWriter(w, stream.Msg().Columns)
+	covered := &coverage{zone: stream.Msg().Zone}
+	write, finish := o.rollupWriter(w, stream.Msg().Columns, covered)
 	for more := true; more; more = stream.Receive() {
 		for _, row := range stream.Msg().Rows {
 			if err := write(row); err != nil {
@@ -86,7 +94,7 @@ func Rollup(ctx context.Context, c *client.Client, request *v1.ExportRollupReque
 			}
 			rows++
 		}
-		notes = append(notes, stream.Msg().Notes...)
+		notes, covered.gaps = append(notes, stream.Msg().Notes...), append(covered.gaps, stream.Msg().Gaps...)
 	}
 	if err := stream.Err(); err != nil {
 		return rows, nil, err
@@ -94,7 +102,7 @@ func Rollup(ctx context.Context, c *client.Client, request *v1.ExportRollupReque
 	return rows, notes, finish()
 }
 
-func (o Options) rollupWriter(w io.Writer, columns []*v1.ExportColumn) (write func(*v1.ExportRow) error, finish func() error) {
+func (o Options) rollupWriter(w io.Writer, columns []*v1.ExportColumn, covered *coverage) (write func(*v1.ExportRow) error, finish func() error) {
 	isCounter := func(i int) bool {
 		return columns[i].Kind == v1.ExportColumn_KIND_COUNT || columns[i].Kind == v1.ExportColumn_KIND_DECIMAL
 	}
@@ -109,7 +117,7 @@ func (o Options) rollupWriter(w io.Writer, columns []*v1.ExportColumn) (write fu
 			return err
 		}, text.Flush
 	}
-	out, cells := o.writer(w, columns), make([]output.Cell, len(columns))
+	out, cells := o.writer(w, columns, covered), make([]output.Cell, len(columns))
 	return func(row *v1.ExportRow) error {
 		for i, value := range row.Values {
 			if cells[i] = output.Text(value); isCounter(i) {
@@ -164,7 +172,7 @@ func (o Options) cellWriter(w io.Writer, withFamily bool) (write func(row string
 	if o.Format != Parquet { // where value can be a number itself
 		columns = columns[:len(columns)-1]
 	}
-	out, cells := o.writer(w, columns), []output.Cell(nil)
+	out, cells := o.writer(w, columns, nil), []output.Cell(nil)
 	return func(row string, cell *v1.Cell) error {
 		var counter output.Cell
 		cells = client.AppendCellColumns(cells[:0], row, cell)

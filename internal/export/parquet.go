@@ -1,6 +1,7 @@
 package export
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 
+	"counterd/api/codec"
 	v1 "counterd/api/counterd/v1"
 	"counterd/internal/decimal"
 	"counterd/internal/output"
@@ -27,6 +29,7 @@ const (
 type parquetWriter struct {
 	out     *parquet.Writer //nolint:staticcheck // its successor is for rows of a Go type; ours are known only at run time
 	columns []*v1.ExportColumn
+	covered *coverage
 	// rows wait to be handed over together, which costs far less than one by one.
 	rows []parquet.Row
 	held int
@@ -40,7 +43,7 @@ type orderedGroup struct {
 
 func (g orderedGroup) Fields() []parquet.Field { return g.fields }
 
-func newParquetWriter(w io.Writer, columns []*v1.ExportColumn) *parquetWriter {
+func newParquetWriter(w io.Writer, columns []*v1.ExportColumn, covered *coverage) *parquetWriter {
 	root := orderedGroup{Group: parquet.Group{}}
 	for _, column := range columns {
 		node := parquet.String()
@@ -58,7 +61,7 @@ func newParquetWriter(w io.Writer, columns []*v1.ExportColumn) *parquetWriter {
 		root.fields = append(root.fields, parquet.Group{column.Name: node}.Fields()...)
 	}
 	out := parquet.NewWriter(w, parquet.NewSchema("counterd", root), parquet.Compression(&parquet.Snappy), parquet.DataPageVersion(1))
-	return &parquetWriter{out: out, columns: columns, rows: make([]parquet.Row, 0, rowsAtOnce)}
+	return &parquetWriter{out: out, columns: columns, covered: covered, rows: make([]parquet.Row, 0, rowsAtOnce)}
 }
 
 func (p *parquetWriter) Row(cells ...output.Cell) error {
@@ -91,7 +94,26 @@ func (p *parquetWriter) handOver() error {
 	return err
 }
 
-func (p *parquetWriter) Close() error { return errors.Join(p.handOver(), p.out.Close()) }
+func (p *parquetWriter) Close() error { return errors.Join(p.handOver(), p.describe(), p.out.Close()) }
+
+// describe puts a rollup's zone and gaps in the footer, so that they travel with the numbers.
+func (p *parquetWriter) describe() error {
+	// A server that sends no zone sends no gaps either, and an empty list would claim that there are none.
+	if p.covered == nil || p.covered.zone == "" {
+		return nil
+	}
+	gaps := make([]json.RawMessage, len(p.covered.gaps))
+	for i, gap := range p.covered.gaps {
+		var err error
+		if gaps[i], err = (codec.JSON{}).Marshal(gap); err != nil {
+			return err
+		}
+	}
+	list, err := json.Marshal(gaps)
+	p.out.SetKeyValueMetadata("counterd.zone", p.covered.zone)
+	p.out.SetKeyValueMetadata("counterd.gaps", string(list))
+	return err
+}
 
 func parquetValue(kind v1.ExportColumn_Kind, text string) (parquet.Value, error) {
 	switch kind {

@@ -656,7 +656,11 @@ type ExportRollupResponse struct {
 	Columns []*ExportColumn `protobuf:"bytes,1,rep,name=columns,proto3" json:"columns,omitempty"`
 	Rows    []*ExportRow    `protobuf:"bytes,2,rep,name=rows,proto3" json:"rows,omitempty"`
 	// In any message: what the numbers may be missing, and which are estimates.
-	Notes         []string `protobuf:"bytes,3,rep,name=notes,proto3" json:"notes,omitempty"`
+	Notes []string `protobuf:"bytes,3,rep,name=notes,proto3" json:"notes,omitempty"`
+	// In the first message: the IANA zone that the buckets follow.
+	Zone string `protobuf:"bytes,4,opt,name=zone,proto3" json:"zone,omitempty"`
+	// In the last message: the gaps that Query gives. Each has a note too.
+	Gaps          []*Gap `protobuf:"bytes,5,rep,name=gaps,proto3" json:"gaps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -708,6 +712,20 @@ func (x *ExportRollupResponse) GetRows() []*ExportRow {
 func (x *ExportRollupResponse) GetNotes() []string {
 	if x != nil {
 		return x.Notes
+	}
+	return nil
+}
+
+func (x *ExportRollupResponse) GetZone() string {
+	if x != nil {
+		return x.Zone
+	}
+	return ""
+}
+
+func (x *ExportRollupResponse) GetGaps() []*Gap {
+	if x != nil {
+		return x.Gaps
 	}
 	return nil
 }
@@ -876,11 +894,13 @@ const file_counterd_v1_file_proto_rawDesc = "" +
 	"\n" +
 	"stop_group\x18\x03 \x01(\tR\tstopGroup\x12,\n" +
 	"\x04scan\x18\x04 \x01(\v2\x18.counterd.v1.ScanRequestR\x04scan\x12\x12\n" +
-	"\x04keys\x18\x05 \x01(\bR\x04keys\"\x8d\x01\n" +
+	"\x04keys\x18\x05 \x01(\bR\x04keys\"\xc7\x01\n" +
 	"\x14ExportRollupResponse\x123\n" +
 	"\acolumns\x18\x01 \x03(\v2\x19.counterd.v1.ExportColumnR\acolumns\x12*\n" +
 	"\x04rows\x18\x02 \x03(\v2\x16.counterd.v1.ExportRowR\x04rows\x12\x14\n" +
-	"\x05notes\x18\x03 \x03(\tR\x05notes\"\xb4\x01\n" +
+	"\x05notes\x18\x03 \x03(\tR\x05notes\x12\x12\n" +
+	"\x04zone\x18\x04 \x01(\tR\x04zone\x12$\n" +
+	"\x04gaps\x18\x05 \x03(\v2\x10.counterd.v1.GapR\x04gaps\"\xb4\x01\n" +
 	"\fExportColumn\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x122\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x1e.counterd.v1.ExportColumn.KindR\x04kind\"\\\n" +
@@ -934,6 +954,7 @@ var file_counterd_v1_file_proto_goTypes = []any{
 	(*TrackResponse)(nil),        // 15: counterd.v1.TrackResponse
 	(*QueryRequest)(nil),         // 16: counterd.v1.QueryRequest
 	(*ScanRequest)(nil),          // 17: counterd.v1.ScanRequest
+	(*Gap)(nil),                  // 18: counterd.v1.Gap
 }
 var file_counterd_v1_file_proto_depIdxs = []int32{
 	3,  // 0: counterd.v1.FindFileResponse.inputs:type_name -> counterd.v1.StreamInput
@@ -947,20 +968,21 @@ var file_counterd_v1_file_proto_depIdxs = []int32{
 	17, // 8: counterd.v1.ExportRollupRequest.scan:type_name -> counterd.v1.ScanRequest
 	11, // 9: counterd.v1.ExportRollupResponse.columns:type_name -> counterd.v1.ExportColumn
 	12, // 10: counterd.v1.ExportRollupResponse.rows:type_name -> counterd.v1.ExportRow
-	0,  // 11: counterd.v1.ExportColumn.kind:type_name -> counterd.v1.ExportColumn.Kind
-	1,  // 12: counterd.v1.FileService.FindFile:input_type -> counterd.v1.FindFileRequest
-	5,  // 13: counterd.v1.FileService.TryImport:input_type -> counterd.v1.TryImportRequest
-	7,  // 14: counterd.v1.FileService.Import:input_type -> counterd.v1.ImportRequest
-	9,  // 15: counterd.v1.FileService.ExportRollup:input_type -> counterd.v1.ExportRollupRequest
-	2,  // 16: counterd.v1.FileService.FindFile:output_type -> counterd.v1.FindFileResponse
-	6,  // 17: counterd.v1.FileService.TryImport:output_type -> counterd.v1.TryImportResponse
-	8,  // 18: counterd.v1.FileService.Import:output_type -> counterd.v1.ImportResponse
-	10, // 19: counterd.v1.FileService.ExportRollup:output_type -> counterd.v1.ExportRollupResponse
-	16, // [16:20] is the sub-list for method output_type
-	12, // [12:16] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	18, // 11: counterd.v1.ExportRollupResponse.gaps:type_name -> counterd.v1.Gap
+	0,  // 12: counterd.v1.ExportColumn.kind:type_name -> counterd.v1.ExportColumn.Kind
+	1,  // 13: counterd.v1.FileService.FindFile:input_type -> counterd.v1.FindFileRequest
+	5,  // 14: counterd.v1.FileService.TryImport:input_type -> counterd.v1.TryImportRequest
+	7,  // 15: counterd.v1.FileService.Import:input_type -> counterd.v1.ImportRequest
+	9,  // 16: counterd.v1.FileService.ExportRollup:input_type -> counterd.v1.ExportRollupRequest
+	2,  // 17: counterd.v1.FileService.FindFile:output_type -> counterd.v1.FindFileResponse
+	6,  // 18: counterd.v1.FileService.TryImport:output_type -> counterd.v1.TryImportResponse
+	8,  // 19: counterd.v1.FileService.Import:output_type -> counterd.v1.ImportResponse
+	10, // 20: counterd.v1.FileService.ExportRollup:output_type -> counterd.v1.ExportRollupResponse
+	17, // [17:21] is the sub-list for method output_type
+	13, // [13:17] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_counterd_v1_file_proto_init() }
