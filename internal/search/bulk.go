@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -20,7 +19,7 @@ const (
 	splitBytes = 256 << 10
 
 	briefBulk = "/_bulk?filter_path=errors"
-	fullBulk  = briefBulk + ",items.*.status,items.*.error.type,items.*.error.reason,items.*.error.caused_by.reason"
+	fullBulk  = briefBulk + ",items.*.status,items.*.error.type,items.*.error.reason,items.*.error.caused_by.type,items.*.error.caused_by.reason"
 )
 
 // page is the writes of distinct rows, all under one version.
@@ -220,7 +219,7 @@ func (m *mirror) post(ctx context.Context, p *page, items []*item) (again []*ite
 			return nil, errIndexGone
 		case o.Status == http.StatusTooManyRequests:
 			again, err = append(again, it), &statusError{o.Status, "the cluster is turning writes away: " + reason}
-		case (o.Status == http.StatusBadRequest || o.Status == http.StatusRequestEntityTooLarge) && !it.deletes && !strings.HasPrefix(o.Error.Type, "index_"):
+		case o.Status == http.StatusBadRequest && !it.deletes && o.Error.blamesDocument():
 			it.refusal = reason
 		default:
 			return nil, fmt.Errorf("a write failed with %d: %s", o.Status, reason)

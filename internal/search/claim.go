@@ -52,6 +52,14 @@ func (i *indexInfo) identity() string {
 	return fmt.Sprint(i.Settings["index.uuid"], "/", i.Settings["index.history.uuid"])
 }
 
+// number returns a numeric setting, or fallback if the index has none.
+func (i *indexInfo) number(setting string, fallback int) int {
+	if n, err := strconv.Atoi(fmt.Sprint(i.Settings[setting])); err == nil {
+		return n
+	}
+	return fallback
+}
+
 func (c *cluster) inspect(ctx context.Context, path string) (*indexInfo, error) {
 	var byName map[string]*indexInfo
 	if err := c.call(ctx, http.MethodGet, path+"?flat_settings=true", nil, &byName); err != nil {
@@ -144,7 +152,7 @@ func (m *mirror) reserve(us *owner, last int64) (alias string, err error) {
 // begin takes up a generation that the index has recorded.
 func (m *mirror) begin(us owner, alias string, claimed *indexInfo, unwritten bool) error {
 	m.path, m.version = "/"+alias, us.Generation<<generationShift
-	m.fields, m.unwritten = readFields(claimed), unwritten
+	m.fields, m.searchOptions, m.unwritten = readFields(claimed), claimed.searchOptions(), unwritten
 	p := &m.progress
 	p.Identity, p.Generation, p.Epoch = claimed.identity(), us.Generation, us.Epoch
 	return m.save()
@@ -157,7 +165,7 @@ func (m *mirror) checkOwner(ctx context.Context, info *indexInfo, us owner) (int
 	_ = json.Unmarshal(info.Mappings.Meta["counterd"], &was) // anything else is no owner
 	switch p := m.progress; {
 	case was.Store == "":
-		ids, err := m.cluster.find(ctx, "/"+m.cluster.Name, object{"match_all": object{}}, 1)
+		ids, err := m.cluster.find(ctx, "/"+m.cluster.Name, info.searchOptions(), object{"match_all": object{}})
 		if len(ids) > 0 {
 			err = errors.New("the index holds documents that counterd did not make; " + remedy)
 		}
@@ -179,29 +187,4 @@ func (m *mirror) probe(ctx context.Context) error {
 		return errIndexGone
 	}
 	return err
-}
-
-// find returns the ids of some documents that match, among all that have been written.
-func (c *cluster) find(ctx context.Context, path string, query object, limit int) (ids []string, err error) {
-	var refreshed, found struct {
-		Shards   struct{ Successful, Failed int } `json:"_shards"`
-		TimedOut bool                             `json:"timed_out"`
-		Hits     struct {
-			Hits []struct {
-				ID string `json:"_id"`
-			}
-		}
-	}
-	if err := c.call(ctx, http.MethodPost, path+"/_refresh", nil, &refreshed); err != nil {
-		return nil, err
-	}
-	search := object{"query": query, "size": limit, "sort": []string{"_doc"}, "_source": false, "track_total_hits": false}
-	err = c.call(ctx, http.MethodPost, path+"/_search?allow_partial_search_results=false&filter_path=_shards,timed_out,hits.hits._id", search, &found)
-	if err == nil && (refreshed.Shards.Failed > 0 || found.Shards.Failed > 0 || found.Shards.Successful == 0 || found.TimedOut) {
-		err = errors.New("not every shard of the index answered a search")
-	}
-	for _, hit := range found.Hits.Hits {
-		ids = append(ids, hit.ID)
-	}
-	return ids, err
 }

@@ -64,16 +64,31 @@ func newCluster(index config.Index) (*cluster, error) {
 type problem struct {
 	Type     string `json:"type"`
 	Reason   string `json:"reason"`
-	CausedBy struct {
-		Reason string `json:"reason"`
-	} `json:"caused_by"`
+	CausedBy cause  `json:"caused_by"`
+	// RootCause is the only place where a failed search says why.
+	RootCause []cause `json:"root_cause"`
+}
+
+type cause struct {
+	Type   string `json:"type"`
+	Reason string `json:"reason"`
+}
+
+// blamesDocument reports whether a document does not fit the mapping, so that sending
+// it again is no use. The status cannot tell: a missing ingest pipeline is a 400 too.
+func (p problem) blamesDocument() bool {
+	switch p.Type {
+	case "mapper_parsing_exception", "document_parsing_exception", "strict_dynamic_mapping_exception":
+		return true
+	}
+	return p.CausedBy.Type == "max_bytes_length_exceeded_exception" // a term too long for Lucene
 }
 
 func (c *cluster) describe(p problem) string {
 	text := p.Type
-	for _, reason := range []string{p.Reason, p.CausedBy.Reason} {
-		if reason != "" {
-			text += ": " + reason
+	for _, why := range append([]cause{{Reason: p.Reason}, p.CausedBy}, p.RootCause...) {
+		if !strings.Contains(text, why.Reason) {
+			text += ": " + why.Reason
 		}
 	}
 	return c.scrub(text)

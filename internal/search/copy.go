@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"net/http"
 	"slices"
 
 	"counterd/engine"
@@ -13,8 +14,6 @@ const (
 	pagesInFlight = 2
 	// turnPages is how much a rebuild copies before the feed has its turn.
 	turnPages = 16
-	// purgeSize is how many stale documents one search finds.
-	purgeSize = 5000
 )
 
 // rowRange is the rows from start up to end; an empty end is open.
@@ -151,6 +150,13 @@ func (m *mirror) replaceRanges(ctx context.Context, ranges []rowRange) (err erro
 	for done := len(ranges) == 0; !done && err == nil; {
 		done, err = m.purge(ctx, floor, ranges)
 	}
+	// With search.allow_expensive_queries off, a cluster refuses to search a range
+	// of keywords. A rebuild finds the same documents by their versions alone.
+	if statusOf(err) == http.StatusBadRequest {
+		m.log.Warn("the cluster refuses to search a range of keys, so a range delete takes a rebuild", "error", err)
+		m.queueRebuild()
+		return nil
+	}
 	return err
 }
 
@@ -169,7 +175,7 @@ func (m *mirror) purge(ctx context.Context, floor int64, ranges []rowRange) (don
 		}
 		filters = append(filters, object{"bool": object{"should": anyOf}})
 	}
-	ids, err := m.cluster.find(ctx, m.path, object{"bool": object{"filter": filters}}, purgeSize)
+	ids, err := m.cluster.find(ctx, m.path, m.searchOptions, object{"bool": object{"filter": filters}})
 	if err != nil {
 		return false, err
 	}
@@ -183,7 +189,7 @@ func (m *mirror) purge(ctx context.Context, floor int64, ranges []rowRange) (don
 	if err := m.launch(ctx, p).Wait(); err != nil {
 		return false, err
 	}
-	if m.progress.Written += int64(len(ids)); len(ids) == purgeSize {
+	if m.progress.Written += int64(len(ids)); len(ids) == m.searchOptions.size {
 		m.lastPurged = purged{floor, ids[0]}
 		return false, nil
 	}
@@ -215,6 +221,16 @@ func (m *mirror) startRebuild() {
 	m.log.Info("copying the table to its index")
 }
 
+// queueRebuild starts a rebuild, after the one in progress if there is one. Starting
+// over each time would never reach the last rows of a table that keeps needing one.
+func (m *mirror) queueRebuild() {
+	if r := m.progress.Rebuild; r != nil {
+		r.Again = true
+	} else {
+		m.startRebuild()
+	}
+}
+
 func (m *mirror) rebuildSome(ctx context.Context) error {
 	r := m.progress.Rebuild
 	if !r.Copied {
@@ -227,6 +243,9 @@ func (m *mirror) rebuildSome(ctx context.Context) error {
 		if done, err := m.purge(ctx, r.Floor, []rowRange{{}}); !done {
 			return err
 		}
+	}
+	if m.progress.Unlisted < r.Floor {
+		m.progress.Unlisted = 0 // each of those rows has been sent again
 	}
 	if r.Again {
 		m.startRebuild()

@@ -2,7 +2,6 @@ package search
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -83,13 +82,9 @@ type fields struct {
 }
 
 func readFields(info *indexInfo) *fields {
-	limit, err := strconv.Atoi(fmt.Sprint(info.Settings["index.mapping.total_fields.limit"]))
-	if err != nil {
-		limit = defaultFieldLimit
-	}
 	f := &fields{types: map[string]fieldType{}, unsent: object{}}
 	f.read("", info.Mappings.Properties)
-	f.room = limit - spareFields - len(f.types)
+	f.room = info.number("index.mapping.total_fields.limit", defaultFieldLimit) - spareFields - len(f.types)
 	return f
 }
 

@@ -42,11 +42,12 @@ type mirror struct {
 	refusalsChanged bool
 	saved           engine.FeedPosition
 	// These too, and they last for one generation.
-	path       string // of its alias
-	version    int64  // the last one used
-	fields     *fields
-	lastPurged purged
-	unwritten  bool // until the first rebuild of an index that had no generation before
+	path          string // of its alias
+	version       int64  // the last one used
+	fields        *fields
+	searchOptions searchOptions
+	lastPurged    purged
+	unwritten     bool // until the first rebuild of an index that had no generation before
 
 	mu    sync.Mutex
 	shown shown
@@ -165,22 +166,20 @@ func (m *mirror) follow(ctx context.Context) (caughtUp bool, err error) {
 	}
 	p, r := &m.progress, round{others: map[string]struct{}{}}
 	var next engine.FeedPosition
+	var lost bool
 	err = m.read(func(v *engine.View, t *engine.Table) error {
 		_, newest, err := v.FeedExtent()
 		if err != nil {
 			return err
 		}
-		if source := sourceOf(t); source != p.Source || newest.Epoch != p.Position.Epoch {
+		if source := sourceOf(t); source != p.Source || newest.Epoch != p.Position.Epoch || p.onlyUnlistedLeft(m.refusals) {
 			p.Source, r.whole, next = source, true, newest
 			return nil
 		}
 		next, caughtUp, err = v.Changes(p.Position, []string{m.cluster.Table}, r.add)
 		if errors.Is(err, engine.ErrCursorLost) {
 			m.log.Warn("the index has fallen off the change feed; a larger feed size would spare it a rebuild")
-			// Starting over each time would never reach the last rows of a table that outruns its index.
-			if r.whole, next, err = p.Rebuild == nil, newest, nil; p.Rebuild != nil {
-				p.Rebuild.Again = true
-			}
+			lost, next, err = true, newest, nil
 		} else if r.whole {
 			next = newest
 		}
@@ -189,6 +188,8 @@ func (m *mirror) follow(ctx context.Context) (caughtUp bool, err error) {
 	switch {
 	case err != nil:
 		return false, err
+	case lost:
+		m.queueRebuild()
 	case r.whole:
 		m.startRebuild()
 	case r.size == 0 && len(r.ranges) == 0:

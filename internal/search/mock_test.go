@@ -20,13 +20,16 @@ type object = map[string]any
 type mock struct {
 	mu      sync.Mutex
 	indexes map[string]*mockIndex
+	// noExpensiveQueries is the opposite of search.allow_expensive_queries.
+	noExpensiveQueries bool
 }
 
 type mockIndex struct {
-	name, uuid string
-	aliases    object
-	mappings   object
-	docs       map[string]mockDoc
+	name     string
+	settings object
+	aliases  object
+	mappings object
+	docs     map[string]mockDoc
 	// searchable are the documents at the last refresh.
 	searchable map[string]mockDoc
 }
@@ -83,7 +86,7 @@ func (m *mock) resolve(name string) *mockIndex {
 }
 
 func (m *mock) create(name string) *mockIndex {
-	m.indexes[name] = &mockIndex{name: name, uuid: rand.Text(), aliases: object{}, mappings: object{"properties": object{}}, docs: map[string]mockDoc{}}
+	m.indexes[name] = &mockIndex{name: name, settings: object{"index.uuid": rand.Text()}, aliases: object{}, mappings: object{"properties": object{}}, docs: map[string]mockDoc{}}
 	return m.indexes[name]
 }
 
@@ -101,6 +104,8 @@ func (m *mock) answer(method, name, action string, body []byte) (int, object) {
 				}
 			}
 		}
+	case name == "_cluster":
+		m.noExpensiveQueries = dig(request, "transient", "search.allow_expensive_queries") == false
 	case action == "_bulk":
 		if index == nil && name == strings.ToLower(name) {
 			index = m.create(name)
@@ -111,16 +116,24 @@ func (m *mock) answer(method, name, action string, body []byte) (int, object) {
 		index.putMapping(request["mappings"])
 		aliases, _ := request["aliases"].(object)
 		maps.Copy(index.aliases, aliases)
+		settings, _ := request["settings"].(object)
+		maps.Copy(index.settings, settings)
 	case index == nil:
 		return 404, failure("index_not_found_exception")
 	case method == http.MethodDelete:
 		delete(m.indexes, name)
 	case method == http.MethodGet:
-		return 200, object{index.name: object{"aliases": index.aliases, "mappings": index.mappings, "settings": object{"index.uuid": index.uuid}}}
+		return 200, object{index.name: object{"aliases": index.aliases, "mappings": index.mappings, "settings": index.settings}}
 	case action == "_mapping":
 		if index.putMapping(request); countFields(index.mappings) > 1000 {
 			return 400, failure("illegal_argument_exception")
 		}
+	case action == "_settings":
+		maps.Copy(index.settings, request)
+	case action == "_search" && m.noExpensiveQueries && bytes.Contains(body, []byte(`"counterd.key"`)):
+		return 400, failure("search_phase_execution_exception")
+	case action == "_search" && index.settings["index.max_result_window"] != nil && number(request["size"]) > number(index.settings["index.max_result_window"]):
+		return 400, failure("search_phase_execution_exception")
 	case action == "_refresh":
 		index.searchable = maps.Clone(index.docs)
 	case action == "_search":
@@ -192,6 +205,10 @@ func (index *mockIndex) write(verb, id string, doc mockDoc) (int, object) {
 	}
 	old, exists := index.docs[id]
 	switch {
+	case verb == "index" && index.settings["index.default_pipeline"] != nil: // it has no pipelines
+		return 400, failure("illegal_argument_exception")
+	case verb == "index" && hasImmenseTerm(index.mappings, doc.source):
+		return 400, object{"error": object{"type": "illegal_argument_exception", "reason": "immense term", "caused_by": object{"type": "max_bytes_length_exceeded_exception"}}}
 	case exists && old.version >= doc.version:
 		return 409, failure("version_conflict_engine_exception")
 	case verb == "delete" && !exists:
@@ -222,6 +239,19 @@ func fits(mapping, value any) bool {
 		}
 	}
 	return true
+}
+
+func hasImmenseTerm(mapping, value any) bool {
+	if text, ok := value.(string); ok {
+		return len(text) > 32766 && dig(mapping, "type") == "keyword" && dig(mapping, "ignore_above") == nil
+	}
+	fields, _ := value.(object)
+	for name, value := range fields {
+		if hasImmenseTerm(dig(mapping, "properties", name), value) {
+			return true
+		}
+	}
+	return false
 }
 
 func matches(query any, source object) bool {

@@ -32,9 +32,18 @@ type progress struct {
 	Generation int64  `json:"generation"`
 	Claimed    int64  `json:"claimed"`
 
+	// Unlisted is the version of the last refusal that the list had no room for, or
+	// zero. Its row, and others before, may be missing until a later rebuild ends.
+	Unlisted int64 `json:"unlisted,omitempty"`
+
 	Written  int64 `json:"written"`
 	Refused  int64 `json:"refused"`
 	Rebuilds int64 `json:"rebuilds"`
+}
+
+// onlyUnlistedLeft reports whether it takes a rebuild to find the rows that are still refused.
+func (p *progress) onlyUnlistedLeft(listed []refusal) bool {
+	return p.Unlisted != 0 && len(listed) == 0 && p.Rebuild == nil
 }
 
 type rebuild struct {
@@ -135,7 +144,10 @@ func (m *mirror) account(p *page) {
 	m.forgetRefusals(func(r refusal) bool { return sentAgain[r.ID] })
 	if len(refused) > 0 {
 		all := slices.Concat(m.refusals, refused)
-		m.refusals, m.refusalsChanged = slices.Clone(all[max(0, len(all)-maxRefusals):]), true
+		if over := len(all) - maxRefusals; over > 0 {
+			m.progress.Unlisted, all = max(m.progress.Unlisted, all[over-1].Version), slices.Clone(all[over:])
+		}
+		m.refusals, m.refusalsChanged = all, true
 	}
 	m.publish()
 }

@@ -73,7 +73,7 @@ func (m *mirror) status() (*v1.IndexStatus, error) {
 	status := &v1.IndexStatus{
 		Index: m.cluster.Name, Table: m.cluster.Table, Url: m.cluster.URL, Error: s.err, Failures: s.failures,
 		Written: p.Written, Refused: p.Refused, Rebuilds: p.Rebuilds, FieldsFull: s.fieldsFull,
-		Rebuilding: p.Rebuild != nil || p.Source != sourceOf(table) || table != nil && !table.Feed,
+		Rebuilding: p.Rebuild != nil || p.onlyUnlistedLeft(s.refusals) || p.Source != sourceOf(table) || table != nil && !table.Feed,
 	}
 	if missing != nil && (s.err == "" || s.err == errNoTable.Error()) {
 		status.Error = missing.Error()
