@@ -74,6 +74,14 @@ groups:
           summary: A search index is over five minutes behind its table.
           action: Run counterd status for the error, and check the search cluster. The index catches up by itself.
 
+      - alert: CounterdIndexRowsRefused
+        expr: counterd_index_refused_rows > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A search index lacks rows whose documents were refused.
+          action: Run counterd status for the rows and the reasons. Correct the rows, or correct the index template and delete the index.
+
       - alert: CounterdStoreCorrupt
         expr: counterd_store_corrupt == 1
         labels: {severity: critical}

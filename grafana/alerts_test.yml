@@ -107,6 +107,18 @@ tests:
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="CounterdIndexLagging", alertstate="firing", severity="warning", job="counterd", index="users"}'}
 
+  - name: CounterdIndexRowsRefused
+    interval: 1m
+    input_series:
+      - {series: 'counterd_index_refused_rows{job="counterd",index="users"}', values: 0x9 2x59 0x10}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="CounterdIndexRowsRefused",alertstate="firing"}', eval_time: 14m, exp_samples: []}
+      - expr: ALERTS{alertname="CounterdIndexRowsRefused"}
+        eval_time: 69m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="CounterdIndexRowsRefused", alertstate="firing", severity="warning", job="counterd", index="users"}'}
+      - {expr: 'ALERTS{alertname="CounterdIndexRowsRefused"}', eval_time: 71m, exp_samples: []}
+
   - name: CounterdStoreCorrupt
     interval: 1m
     input_series:

@@ -129,10 +129,15 @@ func remarksOnIndex(index *v1.IndexStatus) (remarks []string) {
 		remarks = append(remarks, "index "+index.Index+": "+fmt.Sprintf(format, args...))
 	}
 	state := "in step with " + index.Table
-	if index.Rebuilding {
+	switch {
+	case index.Rebuilding:
 		state = fmt.Sprintf("copying %s, for %.0f s so far", index.Table, index.LagSeconds)
-	} else if index.Lag > 0 {
+	case index.Lag > 0:
 		state = fmt.Sprintf("%d changes and %.1f s behind %s", index.Lag, index.LagSeconds, index.Table)
+	case len(index.RefusedRows) > 0:
+		state = fmt.Sprintf("INCOMPLETE: lacks at least %d of the rows of %s", len(index.RefusedRows), index.Table)
+	case index.Error != "":
+		state = "cannot be checked against " + index.Table
 	}
 	add("%s; %d documents written, %d refused", state, index.Written, index.Refused)
 	if index.Error != "" {

@@ -64,14 +64,10 @@ func newCluster(index config.Index) (*cluster, error) {
 type problem struct {
 	Type     string `json:"type"`
 	Reason   string `json:"reason"`
-	CausedBy cause  `json:"caused_by"`
-	// RootCause is the only place where a failed search says why.
-	RootCause []cause `json:"root_cause"`
-}
-
-type cause struct {
-	Type   string `json:"type"`
-	Reason string `json:"reason"`
+	CausedBy struct {
+		Type   string `json:"type"`
+		Reason string `json:"reason"`
+	} `json:"caused_by"`
 }
 
 // blamesDocument reports whether a document does not fit the mapping, so that sending
@@ -86,9 +82,9 @@ func (p problem) blamesDocument() bool {
 
 func (c *cluster) describe(p problem) string {
 	text := p.Type
-	for _, why := range append([]cause{{Reason: p.Reason}, p.CausedBy}, p.RootCause...) {
-		if !strings.Contains(text, why.Reason) {
-			text += ": " + why.Reason
+	for _, reason := range []string{p.Reason, p.CausedBy.Reason} {
+		if reason != "" {
+			text += ": " + reason
 		}
 	}
 	return c.scrub(text)

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/internal/server"
+	"counterd/internal/server/servertest"
 )
 
 func (r remote) put(path, body string) {
@@ -137,4 +139,26 @@ func TestPurgeKeepsWithinTheResultWindow(t *testing.T) {
 	}
 	w.put("/"+w.name+"/_settings", `{"index.max_result_window":null}`) // for the test's own search
 	w.settle()
+}
+
+func TestRefusedRowShowsInTheMetricsUntilItIsCorrected(t *testing.T) {
+	w := newWorld(t)
+	w.put("/"+w.name, `{"mappings":{"properties":{"info.addr":{"type":"ip"}}}}`)
+	s := servertest.Start(t, fmt.Sprintf("tables: {stu: {families: [info]}}\nindexes: [{table: stu, url: %q, index: %s}]", w.url, w.name),
+		func(o *server.Options) { o.IndexPace = pace })
+	for i, addr := range []string{"nowhere", "10.0.0.1"} {
+		cell := &v1.Cell{Column: "info:addr", Value: &v1.Cell_StringValue{StringValue: addr}}
+		_, err := s.Tables.Put(t.Context(), &v1.PutRequest{Table: "stu", Row: "a", Cells: []*v1.Cell{cell}})
+		w.must(err)
+		w.eventually(func() error {
+			status, err := s.Admin.GetStatus(t.Context(), &v1.GetStatusRequest{})
+			if w.must(err); !inStep(status.Indexes[0]) {
+				return fmt.Errorf("the status is %v", status)
+			}
+			return nil
+		})
+		if want := fmt.Sprintf(`counterd_index_refused_rows{index=%q,table="stu",url=%q} %d`, w.name, w.url, 1-i); !strings.Contains(s.Page("/metrics"), want) {
+			t.Errorf("the metrics lack %s", want)
+		}
+	}
 }

@@ -44,6 +44,7 @@ type IndexStatus struct {
 	Refused  int64 `protobuf:"varint,10,opt,name=refused,proto3" json:"refused,omitempty"`
 	Rebuilds int64 `protobuf:"varint,11,opt,name=rebuilds,proto3" json:"rebuilds,omitempty"`
 	// The latest 100 rows that are missing from the index because they were refused, newest first.
+	// The index is in step only if there are none.
 	RefusedRows []*RefusedRow `protobuf:"bytes,12,rep,name=refused_rows,json=refusedRows,proto3" json:"refused_rows,omitempty"`
 	// True if the mapping has no room for more columns.
 	FieldsFull    bool `protobuf:"varint,13,opt,name=fields_full,json=fieldsFull,proto3" json:"fields_full,omitempty"`
