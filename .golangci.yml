@@ -9,7 +9,7 @@ linters:
     depguard:
       rules:
         base:
-          files: ["!$test", "**/internal/{cores,decimal,fault,hbytes,output,suggest,unique,version,wholefile}/*"]
+          files: ["!$test", "**/internal/{clock,cores,decimal,fault,hbytes,output,suggest,unique,version,wholefile}/*"]
           list-mode: lax
           deny: [{pkg: counterd/, desc: the base imports nothing of ours}]
         core:
@@ -17,6 +17,7 @@ linters:
           list-mode: lax
           allow:
             - counterd/internal/backup
+            - counterd/internal/clock
             - counterd/internal/cores
             - counterd/internal/decimal
             - counterd/internal/fault

@@ -45,7 +45,8 @@ func (s *AdminService) GetStatus(context.Context, *v1.GetStatusRequest) (*v1.Get
 	}
 	reply := &v1.GetStatusResponse{
 		Version: version.String(), Started: timestamppb.New(s.Started), ConfigError: errorText(s.ConfigError()),
-		Disk: &v1.DiskStatus{UsedBytes: int64(stats.DiskBytes), FreeBytes: stats.FreeDiskBytes, Low: stats.DiskLow},
+		ClockWarning: s.Engine.Clock().Warning(),
+		Disk:         &v1.DiskStatus{UsedBytes: int64(stats.DiskBytes), FreeBytes: stats.FreeDiskBytes, Low: stats.DiskLow},
 	}
 	for _, stream := range s.Ingest.Streams() {
 		// The lag comes first: whoever sees none must see the final tallies.

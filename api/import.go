@@ -139,7 +139,7 @@ func (s *FileService) addChunks(ctx context.Context, upload *connect.ClientStrea
 
 func (s *FileService) readChunk(records []counters.Record, chunk *v1.FileChunk) ([]counters.Record, error) {
 	switch {
-	case chunk.GetTime() <= 0 || chunk.GetTime() > s.Engine.Now()+time.Hour.Milliseconds():
+	case chunk.GetTime() <= 0 || chunk.GetTime() > s.Engine.Clock().Read().Latest+time.Hour.Milliseconds():
 		return nil, fault.Invalid.Errorf("a chunk needs a time that is not ahead of the server's clock")
 	case len(chunk.Position) > maxPositionSize:
 		return nil, fault.Limit.Errorf("a chunk's position is over the limit of %d bytes", maxPositionSize)

@@ -18,6 +18,7 @@ import (
 	v1 "counterd/api/counterd/v1"
 	"counterd/engine"
 	"counterd/internal/client"
+	"counterd/internal/clock"
 	"counterd/internal/server"
 	"counterd/internal/server/servertest"
 )
@@ -81,7 +82,9 @@ func TestTablesMatchAModel(t *testing.T) {
 	var now atomic.Int64
 	now.Store(1e12)
 	s := servertest.Start(t, "", func(o *server.Options) {
-		o.TuneEngine = func(e *engine.Options) { e.Clock = func() time.Time { return time.UnixMilli(now.Load()) } }
+		o.TuneEngine = func(e *engine.Options) {
+			e.Machine = clock.Machine{Wall: func() time.Time { return time.UnixMilli(now.Load()) }, Uptime: func() time.Duration { return time.Duration(now.Load()) * time.Millisecond }}
+		}
 	})
 	runs := 0
 	rapid.Check(t, func(t *rapid.T) {

@@ -5,12 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	v1 "counterd/api/counterd/v1"
-	"counterd/engine"
+	"counterd/engine/enginetest"
 	"counterd/internal/client"
 	"counterd/internal/server"
 	"counterd/internal/server/servertest"
@@ -19,12 +18,8 @@ import (
 func TestRollupsAsTables(t *testing.T) {
 	const stream = "streams: {s: {}}\n"
 	const rollup = "rollups: {r: {stream: s, every: [day, total], keep: {day: 2d}, counters: {n: {}, cost: {sum: c}, users: {unique: u}}}}"
-	var ahead atomic.Int64
-	s := servertest.Start(t, stream+rollup, func(o *server.Options) {
-		o.TuneEngine = func(e *engine.Options) {
-			e.Clock = func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }
-		}
-	})
+	clocks := enginetest.Running()
+	s := servertest.Start(t, stream+rollup, func(o *server.Options) { o.TuneEngine = clocks.Tune })
 	if _, err := s.Counters.Track(t.Context(), &v1.TrackRequest{Stream: "s", Events: []string{`{"c":1.5,"u":1}`, `{"c":2,"u":1}`}}); err != nil {
 		t.Fatal(err)
 	}
@@ -53,7 +48,7 @@ func TestRollupsAsTables(t *testing.T) {
 		}
 	}
 	requireCells("day", "total")
-	ahead.Store(int64(4 * 24 * time.Hour))
+	clocks.Advance(4 * 24 * time.Hour)
 	exported, err := s.Files.ExportRollup(t.Context(), &v1.ExportRollupRequest{Query: &v1.QueryRequest{Rollup: "r"}, Scan: &v1.ScanRequest{}})
 	if err != nil || !exported.Receive() || len(exported.Msg().Rows) != 1 {
 		t.Fatalf("an export of a bucket that has expired and a total gives %v, %v", exported.Msg(), cmp.Or(err, exported.Err()))

@@ -64,7 +64,7 @@ func Apply(e *engine.Engine, plan *Plan, opts ApplyOptions) error {
 			if err != nil {
 				return err
 			}
-			specs, planned[r.Table] = append(specs, spec), true
+			specs, planned[r.Table] = append(specs, spec, ownedTable(rejectedTable(r.Table), name)), true
 		}
 	}
 	for _, t := range v.Tables() {
@@ -278,9 +278,11 @@ func DropRollup(e *engine.Engine, name string) error {
 		return fault.Precondition.Errorf("rollup %q is still in the config; remove it there first", name)
 	}
 	// The marks go last: without them, expired buckets of a surviving table could revive.
-	if err := e.DropTable(name, t.Owner); err != nil {
-		return err
+	for _, table := range [...]string{name, rejectedTable(name)} {
+		if err := e.DropTable(table, t.Owner); err != nil {
+			return err
+		}
 	}
-	_, err = e.Commit(&engine.Batch{State: []engine.State{{Key: cutoffsKey(name)}}})
+	_, err = e.Commit(&engine.Batch{State: []engine.State{{Key: cutoffsKey(name)}, {Key: gapsKey(name)}}})
 	return err
 }

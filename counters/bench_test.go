@@ -61,7 +61,7 @@ func benchmarkCount(b *testing.B, w *workload.Workload) {
 		}
 		start := time.Now()
 		writer.Seal()
-		must(writer.Tend())
+		must(writer.Tend(0))
 		_, err := e.Commit(&engine.Batch{Owner: counters.Owner("ads"), Runs: writer.Runs(summers)})
 		must(err)
 		writer.Committed()

@@ -47,8 +47,9 @@ func (c coverage) only(wanted func(source string) bool) coverage {
 	return part
 }
 
-// The kinds of source, beside Kafka.
+// The kinds of source.
 const (
+	sourceKafka = "kafka"
 	sourceFile  = "file"
 	sourceTrack = "track"
 )
@@ -58,6 +59,8 @@ type hole struct {
 	coverageKey
 	// missing is how many fewer events it read. With none, their ids are in doubt.
 	missing int64
+	// undated is set if the replay has left out records whose time is unknown.
+	undated bool
 }
 
 // findHoles compares what has been read with what was counted, in order of time.
@@ -66,13 +69,21 @@ func (p *Replay) findHoles(read coverage, surplusToo bool) (holes []hole) {
 	for key := range maps.Clone(p.counted).plus(read) {
 		switch missing := p.counted[key] - read[key]; {
 		case missing > 0, missing < 0 && surplusToo:
-			holes = append(holes, hole{key, missing})
+			holes = append(holes, hole{key, missing, p.undated.Load()})
 		case key.quarter < p.idsSince:
-			holes = append(holes, hole{key, 0})
+			holes = append(holes, hole{key, 0, false})
 		}
 	}
 	slices.SortFunc(holes, func(a, b hole) int { return cmp.Compare(a.quarter, b.quarter) })
 	return holes
+}
+
+// endOf returns the Unix second at which the last of some holes ends, or zero.
+func endOf(holes []hole) int64 {
+	if len(holes) == 0 {
+		return 0
+	}
+	return holes[len(holes)-1].quarter + quarterSeconds
 }
 
 // Buckets is a run of one rollup's buckets that a replay could not count in full.
@@ -136,17 +147,15 @@ func explainHoles(holes []hole) string {
 			events["%s came from files that were not given"] += h.missing
 		case h.source == sourceTrack:
 			events["%s came through Track"] += h.missing
+		case h.undated:
+			events["%s can no longer be read from Kafka, or had no timestamp there"] += h.missing
 		default:
 			events["%s can no longer be read from Kafka"] += h.missing
 		}
 	}
 	var reasons []string
 	for _, format := range slices.Sorted(maps.Keys(events)) {
-		count := fmt.Sprintf("%d events", events[format])
-		if events[format] == 1 {
-			count = "1 event"
-		}
-		reasons = append(reasons, strings.Replace(format, "%s", count, 1))
+		reasons = append(reasons, strings.Replace(format, "%s", countOfEvents(events[format]), 1))
 	}
 	return strings.Join(reasons, "; ")
 }

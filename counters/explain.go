@@ -3,8 +3,8 @@ package counters
 import (
 	"slices"
 
-	"counterd/counters/bucket"
 	"counterd/engine"
+	"counterd/internal/clock"
 )
 
 // Explanation is what one event would do.
@@ -27,13 +27,7 @@ type Increment struct {
 // leaving ids aside. It needs no store.
 func (s *Stream) Explain(record Record) []Explanation {
 	j := newJudge(s)
-	var marks cutoffs
-	for size := range marks {
-		marks[size] = bucket.Dawn
-	}
-	for i, r := range s.Rules {
-		j.buckets[i].oldest = r.cutoffsAt(marks, record.Time).oldest(r.Sizes)
-	}
+	j.begin(Origin{}, clock.At(record.Time), func(rule int) int64 { return s.Rules[rule].oldestAt(record.Time) })
 	var all []Explanation
 	nonEvent := func(record *Record, text []byte, reason string, why error) {
 		var outcome Outcome
@@ -42,10 +36,10 @@ func (s *Stream) Explain(record Record) []Explanation {
 	}
 	EachEvent(j.scanner, []Record{record}, nonEvent, func(record *Record, _ int, text []byte) bool {
 		j.rollBack(checkpoint{})
-		x := Explanation{Skipped: j.decide(record.Time)}
+		x := Explanation{Skipped: j.decide(record)}
 		for _, row := range j.rows {
 			r := s.Rules[row.rule]
-			x.Increments = append(x.Increments, j.explainRow(r, row, r.cutoffsAt(marks, record.Time))...)
+			x.Increments = append(x.Increments, j.explainRow(r, row, r.cutoffsAt(noCutoffs, record.Time))...)
 		}
 		var outcome Outcome
 		outcome.reject(j.refusals, Origin{}, record, text)

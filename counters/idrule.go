@@ -1,7 +1,6 @@
 package counters
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 
@@ -36,10 +35,7 @@ func settingsUsed(some StreamDef, fields map[string]FieldDef) string {
 }
 
 func readIDHistory(v *engine.View, stream string) (h idHistory, err error) {
-	stored, err := v.State(idHistoryKey(stream))
-	if stored != nil {
-		err = json.Unmarshal(stored, &h)
-	}
+	err = readState(v, idHistoryKey(stream), &h)
 	return h, err
 }
 
@@ -65,7 +61,7 @@ func NoteIDRule(e *engine.Engine, s *Stream, received int64) error {
 	case extent.events > 0:
 		h.Since = extent.until
 	case received > 0: // none had a valid time
-		h.Since = (v.Now()/1000/quarterSeconds + 1) * quarterSeconds
+		h.Since = (v.Time().Now/1000/quarterSeconds + 1) * quarterSeconds
 	}
 	return e.Switch(nil, engine.State{Key: idHistoryKey(s.Name), Value: []byte(toJSON(h))}) // which a low disk does not refuse
 }

@@ -1,23 +1,16 @@
 package counters
 
 import (
+	"bytes"
 	"cmp"
-	"context"
 	"encoding/binary"
-	"fmt"
-	"log/slog"
 	"math/bits"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"counterd/engine"
-	"counterd/internal/cores"
+	"counterd/internal/clock"
 )
 
 // eventID is 96 bits of an id's hash: among a billion live ids, two share one
@@ -27,16 +20,45 @@ type eventID struct {
 	lo uint32
 }
 
+const eventIDSize = 12
+
 // claimedIDSize is the memory that an id needs until it is committed.
-const claimedIDSize = 24 + 2*sortEntrySize
+const claimedIDSize = 36 + 2*sortEntrySize
 
 func (id eventID) append(dst []byte) []byte {
 	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(dst, id.hi), id.lo)
 }
 
+// idUse is an event that was counted under an id.
+//
+// In a table, the row of an id's first use is the id, and its value is the time.
+// Most ids have no other, so one point read settles them. Each further use has
+// the row id | time (8), and adds zero to the id's own row so that it is found.
+type idUse struct {
+	// time is the timestamp of its Kafka record or, without one, minus when it arrived.
+	time int64
+	hi   uint64
+	lo   uint32
+	// further is set unless it is the first use that is stored.
+	further bool
+}
+
+func newIDUse(id eventID, from Origin, record *Record, now *clock.Reading) idUse {
+	if sent, dated := from.sent(record, now); dated {
+		return idUse{time: sent, hi: id.hi, lo: id.lo}
+	}
+	return idUse{time: -now.Now, hi: id.hi, lo: id.lo}
+}
+
+func (u idUse) id() eventID { return eventID{u.hi, u.lo} }
+
+func appendUseRow(dst []byte, id eventID, time int64) []byte {
+	return binary.BigEndian.AppendUint64(id.append(dst), uint64(time))
+}
+
 // idSet knows the ids that a stream has counted within its window.
 //
-// Marks are cells in hidden tables named ids/STREAM/START, one for each window
+// Their uses are cells in hidden tables named ids/STREAM/START, one for each span
 // of arrival time, so expiry drops a whole table. A Bloom filter in memory
 // tells most new ids without a read. It is only a shortcut: if it is too small
 // for the live ids, or is being refilled, more of them are looked up.
@@ -65,7 +87,7 @@ const idShardBits = 10
 type idShard struct {
 	sync.Mutex
 	filter       []filterBlock
-	open, sealed []eventID
+	open, sealed []idUse
 }
 
 // filterBlock is one cache line's half. An id sets a bit in each word.
@@ -85,41 +107,11 @@ func (s *idShard) add(id eventID) (known bool) {
 	return unset == 0
 }
 
-func idTablePrefix(stream string) string { return "ids/" + stream + "/" }
-
-func (s *idSet) tableName(start int64) string {
-	return fmt.Sprintf("%s%015d", idTablePrefix(s.stream), start)
-}
-
-func idTables(tables []*engine.Table, stream string) []*engine.Table {
-	return slices.DeleteFunc(tables, func(t *engine.Table) bool { return !strings.HasPrefix(t.Name, idTablePrefix(stream)) })
-}
-
-func newIDSet(e *engine.Engine, stream string, window time.Duration, memory int64) *idSet {
-	s := &idSet{e: e, stream: stream, window: window.Milliseconds(), stopRefill: func() {}}
-	blocks := max(1, int(memory/32)/len(s.shards))
-	filter := make([]filterBlock, blocks*len(s.shards))
-	for i := range s.shards {
-		s.shards[i].filter = filter[i*blocks:][:blocks]
-	}
-	for _, t := range idTables(e.Tables(), stream) {
-		start, _ := strconv.ParseInt(strings.TrimPrefix(t.Name, idTablePrefix(stream)), 10, 64)
-		s.starts = append(s.starts, start)
-	}
-	if len(s.starts) == 0 {
-		s.filled.Store(true)
-	} else {
-		filled, cancel := context.WithCancel(s.startRefill())
-		time.AfterFunc(3*time.Second, cancel)
-		s.warm.Store(new(filled.Done()))
-	}
-	return s
-}
-
-// idLookup is one summer's means of reading marks.
+// idLookup is one summer's means of reading the tables.
 type idLookup struct {
 	view    *engine.View
 	tables  []*engine.Table
+	cursors []*engine.Cursor // by table, once needed
 	commits uint64
 	scratch []byte
 }
@@ -131,43 +123,96 @@ func (l *idLookup) close() {
 	}
 }
 
-// claim reports whether an id is new, and if so marks it in the open batch.
-func (s *idSet) claim(id eventID, now int64, lookup *idLookup) (isNew bool, err error) {
+// claim reports whether a use is new, and if so notes it in the open batch.
+func (s *idSet) claim(use idUse, now *clock.Reading, lookup *idLookup) (isNew bool, err error) {
 	if warm := s.warm.Load(); warm != nil {
 		<-*warm
 		s.warm.Store(nil)
 	}
-	shard := &s.shards[id.hi>>(64-idShardBits)]
+	shard := &s.shards[use.hi>>(64-idShardBits)]
 	shard.Lock()
 	defer shard.Unlock()
-	if shard.add(id) || !s.filled.Load() {
-		if slices.Contains(shard.open, id) || slices.Contains(shard.sealed, id) {
-			return false, nil
+	if shard.add(use.id()) || !s.filled.Load() {
+		for _, list := range [...][]idUse{shard.open, shard.sealed} {
+			for _, other := range slices.Backward(list) {
+				if other.hi == use.hi && other.lo == use.lo {
+					if use.further = true; use.time < 0 || s.repeats(use.time, other.time) {
+						return false, nil
+					}
+				}
+			}
 		}
-		if marked, err := s.marked(id, now, lookup); marked || err != nil {
+		if repeat, err := s.repeatsStored(&use, now, lookup); repeat || err != nil {
 			return false, err
 		}
 	}
-	shard.open = append(shard.open, id)
+	shard.open = append(shard.open, use)
 	return true, nil
 }
 
-func (s *idSet) marked(id eventID, now int64, l *idLookup) (marked bool, err error) {
+// repeats reports whether a Kafka record is within the window of another use.
+//
+// Two records are compared by their timestamps, so it does not matter when they
+// are read. A file says nothing of when its events were sent, so it covers every earlier record.
+func (s *idSet) repeats(record, other int64) bool {
+	if other < 0 {
+		return record < -other+s.window
+	}
+	return record < other+s.window && other < record+s.window
+}
+
+// repeatsStored reports whether a use is within the window of a stored one, and sets its further.
+func (s *idSet) repeatsStored(use *idUse, now *clock.Reading, l *idLookup) (repeat bool, err error) {
 	if commits := s.commits.Load(); l.view == nil || l.commits != commits {
 		l.close()
 		if l.view, err = s.e.View(); err != nil {
 			return false, err
 		}
 		l.tables, l.commits = idTables(l.view.Tables(), s.stream), commits
+		l.cursors = make([]*engine.Cursor, len(l.tables))
 	}
-	l.scratch = id.append(l.scratch[:0])
-	for _, t := range slices.Backward(l.tables) {
-		mark, written, err := l.view.Get(t, string(l.scratch), &t.Families[0], "")
-		if err != nil || mark.Kind != 0 {
-			return now-written < s.window, err
+	for i, t := range slices.Backward(l.tables) {
+		l.scratch = use.id().append(l.scratch[:0])
+		value, arrived, err := l.view.Get(t, string(l.scratch), &t.Families[0], "")
+		if err != nil {
+			return false, err
+		} else if value.Kind == 0 {
+			continue
+		}
+		use.further = true
+		first := value.Int()
+		if 0 < first && first < 1<<32 { // format 1 kept only the arrival
+			first = -arrived
+		}
+		if use.time < 0 {
+			repeat = now.Age(arrived) < s.window
+		} else if repeat = first != 0 && s.repeats(use.time, first); !repeat {
+			repeat, err = s.repeatsFurther(*use, l, i)
+		}
+		if repeat || err != nil {
+			return repeat, err
 		}
 	}
 	return false, nil
+}
+
+// repeatsFurther looks among the further uses of an id in one table.
+func (s *idSet) repeatsFurther(use idUse, l *idLookup, table int) (repeat bool, err error) {
+	if l.cursors[table] == nil {
+		if l.cursors[table], err = l.view.Cursor(l.tables[table]); err != nil {
+			return false, err
+		}
+	}
+	cursor := l.cursors[table]
+	// The first record in the window, and the latest arrival: those sort last, latest first.
+	for _, from := range [...]int64{max(use.time-s.window+1, 0), -clock.Forever} {
+		l.scratch = appendUseRow(l.scratch[:0], use.id(), from)
+		if id := l.scratch[:eventIDSize]; cursor.SeekRow(l.scratch) && bytes.HasPrefix(cursor.Row, id) &&
+			s.repeats(use.time, int64(binary.BigEndian.Uint64(cursor.Row[eventIDSize:]))) {
+			return true, nil
+		}
+	}
+	return false, cursor.Err()
 }
 
 func (s *idSet) eachShard(visit func(*idShard)) {
@@ -187,120 +232,55 @@ func (s *idSet) committed() {
 	s.eachShard(func(shard *idShard) { shard.sealed = shard.sealed[:0] })
 }
 
-// run returns the marks of the sealed batch.
+// run returns the uses in the sealed batch.
 func (s *idSet) run(sorters *sorterPool) engine.Run {
 	count := 0
 	for i := range s.shards {
 		count += len(s.shards[i].sealed)
 	}
-	return engine.Run{Table: s.tableName(s.starts[len(s.starts)-1]), Family: Family, Size: count, Cells: func(emit func([]byte, string, engine.Value)) {
-		var row []byte
+	return engine.Run{Table: s.newestTable(), Family: Family, Size: count, Cells: func(emit func([]byte, string, engine.Value)) {
+		var row, data []byte
 		sorter := sorters.get()
 		defer sorters.put(sorter)
 		for i := range s.shards { // which are in order of id
-			sealed := s.shards[i].sealed
-			sorter.reserve(len(sealed))
-			for _, id := range sealed {
-				sorter.entries = append(sorter.entries, sortEntry{key: id.hi, offset: id.lo})
-			}
-			entries := sorter.entries
-			sortByKey(entries, sorter.scratch)
-			for k := 1; k < len(entries); k++ {
-				if entries[k].key == entries[k-1].key { // next to never
-					slices.SortFunc(entries, func(a, b sortEntry) int { return cmp.Or(cmp.Compare(a.key, b.key), cmp.Compare(a.offset, b.offset)) })
-					break
+			uses := s.shards[i].sealed
+			for entries := sortUses(uses, sorter); len(entries) > 0; {
+				id, first, n := uses[entries[0].offset].id(), int64(0), 0
+				for ; n < len(entries) && uses[entries[n].offset].id() == id; n++ {
+					if use := &uses[entries[n].offset]; !use.further {
+						first = use.time
+					}
 				}
-			}
-			for _, e := range entries {
-				row = eventID{e.key, e.offset}.append(row[:0])
-				emit(row, "", one)
+				row, data = id.append(row[:0]), binary.AppendVarint(data[:0], first)
+				emit(row, "", engine.Value{Kind: engine.KindInt, Data: data})
+				for _, e := range entries[:n] {
+					if use := &uses[e.offset]; use.further {
+						row = appendUseRow(row[:0], id, use.time)
+						emit(row, "", one)
+					}
+				}
+				entries = entries[n:]
 			}
 		}
 	}}
 }
 
-// rotate starts a table for each window, and drops one whose marks have all expired.
-func (s *idSet) rotate(now int64) error {
-	if len(s.starts) == 0 || now-s.starts[len(s.starts)-1] >= s.window {
-		spec := ownedTable(s.tableName(now), s.stream)
-		spec.Note = strconv.AppendInt(nil, now+2*s.window, 10) // when its last mark expires, for [DropIdleIDs]
-		if err := s.e.CreateTable(spec); err != nil {
-			return err
-		}
-		s.starts = append(s.starts, now)
+// sortUses returns their indexes, as offsets, in the order of their rows.
+func sortUses(uses []idUse, sorter *rowSorter) []sortEntry {
+	sorter.reserve(len(uses))
+	for i := range uses {
+		sorter.entries = append(sorter.entries, sortEntry{key: uses[i].hi, offset: uint32(i)})
 	}
-	if len(s.starts) < 2 || now-s.starts[1] < s.window {
-		return nil
-	}
-	if err := s.e.DropTable(s.tableName(s.starts[0]), Owner(s.stream)); err != nil {
-		return err
-	}
-	s.starts = s.starts[1:]
-	s.startRefill()
-	return nil
-}
-
-// startRefill empties the filter, which cannot forget single ids, and fills it
-// again in the background. The context ends when that does.
-func (s *idSet) startRefill() context.Context {
-	s.stopRefill()
-	s.filled.Store(false)
-	s.eachShard(func(shard *idShard) {
-		clear(shard.filter)
-		for _, id := range slices.Concat(shard.open, shard.sealed) {
-			shard.add(id)
-		}
-	})
-	ctx, cancel := context.WithCancel(context.Background())
-	var done sync.WaitGroup
-	s.stopRefill = func() { cancel(); done.Wait() }
-	done.Go(func() {
-		defer cancel()
-		err := s.refill(ctx)
-		s.filled.Store(err == nil)
-		if err != nil && ctx.Err() == nil {
-			slog.Error("cannot read the ids back; each will be looked up on disk", "stream", s.stream, "error", err)
-		}
-	})
-	return ctx
-}
-
-// refill gives each core a range of the ids.
-func (s *idSet) refill(ctx context.Context) error {
-	var readers errgroup.Group
-	parts := min(cores.Count, 16)
-	for part := range parts {
-		start, end := []byte{byte(256 * part / parts)}, []byte{byte(256 * (part + 1) / parts)}
-		if part == parts-1 {
-			end = nil
-		}
-		readers.Go(func() error { return s.refillRange(ctx, start, end) })
-	}
-	return readers.Wait()
-}
-
-func (s *idSet) refillRange(ctx context.Context, start, end []byte) error {
-	v, err := s.e.View()
-	if err != nil {
-		return err
-	}
-	defer v.Close()
-	for _, t := range idTables(v.Tables(), s.stream) {
-		cursor, err := v.Cursor(t)
-		if err != nil {
-			return err
-		}
-		cursor.Within(start, end)
-		for n, more := 0, cursor.First(); more && (n%4096 != 0 || ctx.Err() == nil); n, more = n+1, cursor.Next() {
-			id := eventID{binary.BigEndian.Uint64(cursor.Row), binary.BigEndian.Uint32(cursor.Row[8:])}
-			shard := &s.shards[id.hi>>(64-idShardBits)]
-			shard.Lock()
-			shard.add(id)
-			shard.Unlock()
-		}
-		if err := cmp.Or(cursor.Err(), ctx.Err()); err != nil {
-			return err
+	entries := sorter.entries
+	sortByKey(entries, sorter.scratch)
+	for k := 1; k < len(entries); k++ {
+		if entries[k].key == entries[k-1].key { // an id that is used twice in one batch
+			slices.SortFunc(entries, func(x, y sortEntry) int {
+				a, b := &uses[x.offset], &uses[y.offset]
+				return cmp.Or(cmp.Compare(a.hi, b.hi), cmp.Compare(a.lo, b.lo), cmp.Compare(uint64(a.time), uint64(b.time)))
+			})
+			break
 		}
 	}
-	return nil
+	return entries
 }

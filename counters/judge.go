@@ -7,8 +7,8 @@ import (
 	"github.com/itchyny/timefmt-go"
 	"github.com/zeebo/xxh3"
 
-	"counterd/counters/bucket"
 	"counterd/counters/event"
+	"counterd/internal/clock"
 )
 
 // judge decides what an event would add, without adding it: a sum cannot take
@@ -29,32 +29,47 @@ type judge struct {
 	groups     []byte
 	increments []increment
 
+	// from and now are the source of the records being judged, and the time.
+	from Origin
+	now  clock.Reading
+
 	// Of the last event: its time in Unix milliseconds, if timed, and why it was refused.
 	time     int64
 	second   int64
 	timed    bool
 	refusals []*refusal
+	// sent and dated are from [Origin.sent].
+	sent  int64
+	dated bool
+	// lapsed is set if a rule took it in time, into buckets that have expired since.
+	lapsed bool
 }
 
 func newJudge(s *Stream) judge {
-	j := judge{Stream: s, scanner: event.NewScanner(&s.paths, len(s.fields)), times: event.TimeParser{Zone: s.zone},
+	return judge{Stream: s, scanner: event.NewScanner(&s.paths, len(s.fields)), times: event.TimeParser{Zone: s.zone},
 		results: make([]testResult, s.lazyTests), buckets: make([]ruleBucket, len(s.Rules))}
-	for i := range j.buckets {
-		j.buckets[i].oldest = bucket.Dawn
+}
+
+// begin comes before the records of a source are judged. oldest returns the first second that a rule keeps.
+func (j *judge) begin(from Origin, now clock.Reading, oldest func(rule int) int64) {
+	j.from, j.now = from, now
+	for i, r := range j.Rules {
+		b := &j.buckets[i]
+		b.oldest, b.due = oldest(i), r.oldestAt(now.Latest)
+		b.suspect = max(b.oldest, b.due)
 	}
-	return j
 }
 
 // decide judges the event that the scanner has read, and reports whether the
-// stream's `where` skips it. recordTime is in Unix milliseconds.
-func (j *judge) decide(recordTime int64) (skipped bool) {
-	j.refusals = j.refusals[:0]
+// stream's `where` skips it.
+func (j *judge) decide(record *Record) (skipped bool) {
+	j.refusals, j.lapsed = j.refusals[:0], false
 	clear(j.results)
 	for _, d := range j.derived {
 		j.scanner.Values[d.slot] = d.derive(j.scanner, &j.pieces)
 	}
 	j.testEqualities()
-	badTime := j.readTime(recordTime)
+	badTime := j.readTime(record)
 	j.timed, j.second = badTime == nil, j.time/1000
 	refused := badTime
 	if len(j.where) > 0 {
@@ -78,7 +93,7 @@ func (j *judge) decide(recordTime int64) (skipped bool) {
 			}
 		}
 		if refused != nil {
-			refused.rollup = r.Name
+			refused.rule = r
 			j.refusals = append(j.refusals, refused)
 		}
 	}
@@ -114,10 +129,11 @@ const (
 	lastMillis = 253370764800_000
 )
 
-func (j *judge) readTime(recordTime int64) *refusal {
+func (j *judge) readTime(record *Record) *refusal {
+	j.sent, j.dated = j.from.sent(record, &j.now)
 	if j.timeSlot < 0 {
-		if j.time = recordTime; recordTime <= 0 || recordTime >= lastMillis {
-			return refuse(ReasonBadTime, "the record has no usable time of its own; give the stream a time field")
+		if j.time = j.sent; record.Time > j.now.Latest+clock.Lead {
+			return refuse(ReasonBadTime, "the record's own time, %s, is over a day ahead of the server's clock", timeText(record.Time))
 		}
 		return nil
 	}
@@ -145,8 +161,10 @@ func (j *judge) readTime(recordTime int64) *refusal {
 	switch {
 	case j.time < 0:
 		return refuse(ReasonBadTime, "time %.60q is before 1970", text)
-	case j.time-dayMillis > recordTime || j.time >= lastMillis:
-		return refuse(ReasonBadTime, "time %.60q reads as %s, over a day after the record's own time of %s"+hint, text, timeText(j.time), timeText(recordTime))
+	case j.time-clock.Lead > j.now.Latest && (j.time-clock.Lead <= record.Time || record.Time == 0):
+		return refuse(ReasonBadTime, "time %.60q reads as %s, over a day ahead of the server's clock"+hint, text, timeText(j.time))
+	case j.time-clock.Lead > j.sent && (j.dated || j.time-clock.Lead > j.sent+j.now.Latest-j.now.Now): // an arrival is as doubtful as the clock
+		return refuse(ReasonBadTime, "time %.60q reads as %s, over a day after the record's own time of %s"+hint, text, timeText(j.time), timeText(j.sent))
 	}
 	return nil
 }

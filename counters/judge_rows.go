@@ -20,6 +20,8 @@ type ruleBucket struct {
 	start, end int64
 	// oldest is the first second that some bucket of the rule still keeps.
 	oldest int64
+	// due is what oldest would be if the clock were believed, and suspect the later of the two.
+	due, suspect int64
 }
 
 type pendingRow struct {
@@ -86,8 +88,10 @@ func (j *judge) addRow(index int, r *Rule) *refusal {
 		}
 	}
 	b := &j.buckets[index]
-	if j.second < b.oldest {
-		return refuse(ReasonExpired, "its time, %s, is before the oldest bucket kept, at %s", timeText(j.time), timeText(b.oldest*1000))
+	if j.second < b.suspect {
+		if refused := j.tooLate(r, b); refused != nil {
+			return refused
+		}
 	}
 	if j.second < b.start || j.second >= b.end {
 		b.start, b.end = r.Calendar.Span(r.base, j.second)
@@ -136,7 +140,12 @@ func (j *judge) addRow(index int, r *Rule) *refusal {
 			return refused
 		}
 	}
-	if counts != 0 || len(j.increments) > firstIncr {
+	if counts == 0 && len(j.increments) == firstIncr {
+		return nil
+	}
+	if j.second < b.oldest {
+		j.increments, j.lapsed = j.increments[:firstIncr], true
+	} else {
 		row := extend(&j.rows)
 		row.start, row.counts, row.rule = b.start, counts, int32(index)
 		row.groupFrom, row.groupTo = int32(len(j.groups)), int32(len(groups))
@@ -144,6 +153,19 @@ func (j *judge) addRow(index int, r *Rule) *refusal {
 		j.groups = groups
 	}
 	return nil
+}
+
+// tooLate refuses an event whose buckets had all expired when it was sent. One
+// that was in time is taken however late it is read, so it claims the same id.
+func (j *judge) tooLate(r *Rule, b *ruleBucket) *refusal {
+	oldest := b.oldest
+	if j.dated && j.second < b.due {
+		oldest = r.oldestAt(j.sent)
+	}
+	if j.second >= oldest {
+		return nil
+	}
+	return refuse(ReasonExpired, "its time, %s, is before the oldest bucket kept, at %s", timeText(j.time), timeText(oldest*1000))
 }
 
 // extend lengthens a list and returns the new item, which holds stale values.

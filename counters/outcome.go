@@ -96,7 +96,7 @@ func (o *Outcome) AddReject(cause Cause, why error, from Origin, record *Record,
 func (o *Outcome) reject(refusals []*refusal, from Origin, record *Record, text []byte) {
 	o.Rejected++
 	for _, refused := range refusals {
-		o.AddReject(Cause{refused.reason, refused.rollup}, refused, from, record, text)
+		o.AddReject(refused.cause(), refused, from, record, text)
 	}
 }
 
@@ -119,9 +119,18 @@ func (o *Outcome) Add(other *Outcome) {
 
 // refusal is why an event is rejected. Its text is made only if it is kept.
 type refusal struct {
-	reason, rollup string
-	format         string
-	args           []any
+	reason string
+	// rule is nil if no rule could use the event.
+	rule   *Rule
+	format string
+	args   []any
+}
+
+func (r *refusal) cause() Cause {
+	if r.rule == nil {
+		return Cause{Reason: r.reason}
+	}
+	return Cause{r.reason, r.rule.Name}
 }
 
 func refuse(reason, format string, args ...any) *refusal {

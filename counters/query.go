@@ -81,14 +81,6 @@ type Row struct {
 	Values []Figure
 }
 
-// Gap is a reason why a result may lack events.
-type Gap struct {
-	// Counter is empty if all are affected.
-	Kind, Counter, Message string
-	// Events is how many it lacks, or zero if that is unknown.
-	Events int64
-}
-
 // RunQuery answers a query from a view.
 func RunQuery(ctx context.Context, v *engine.View, q Query) (*Result, error) {
 	x, err := prepare(ctx, v, q)
@@ -172,16 +164,9 @@ func prepare(ctx context.Context, v *engine.View, q Query) (x *execution, err er
 		x.cursor.Close()
 		return nil, err
 	}
-	asked := x.from
-	if x.From == "" {
-		asked = min(asked, x.oldestKept())
-	}
-	x.result.Asked = time.Unix(asked, 0)
-	for _, name := range x.stored {
-		if until := rollup.history[name].GapUntil; until != 0 && asked < until {
-			x.result.Gaps = append(x.result.Gaps, Gap{Kind: "counter_added", Counter: name, Message: fmt.Sprintf(
-				"counter %q was added after events with times up to %s had been read, and lacks those", name, x.spell(until))})
-		}
+	if err := x.findGaps(v); err != nil {
+		x.cursor.Close()
+		return nil, err
 	}
 	return x, nil
 }

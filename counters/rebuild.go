@@ -70,11 +70,7 @@ func NewRebuild(e *engine.Engine, v *engine.View, running *Stream, opts RebuildO
 	}
 	b.live, b.revival = lanes{p: b.Replay, limit: opts.Memory / liveShare}, new(revival)
 	for _, r := range b.stream.Rules {
-		none, err := storedCutoffs(v, r.Table)
-		if err != nil {
-			return nil, err
-		}
-		b.cutoffs = append(b.cutoffs, r.cutoffsAt(none, v.Now()))
+		b.cutoffs = append(b.cutoffs, r.cutoffsAt(noCutoffs, v.Time().Passed))
 	}
 	return b, nil
 }
@@ -89,15 +85,15 @@ func (b *Rebuild) Close() {
 // AddTo is [Summer.Add] for a live summer. Unless b is nil, it sums the records
 // for b too, with the same verdicts. A failure of that ends only the rebuild.
 func (b *Rebuild) AddTo(s *Summer, from Origin, records []Record, outcome *Outcome) error {
-	before := len(s.verdicts)
-	if err := s.Add(from, records, outcome); err != nil || b == nil || b.Err() != nil {
+	before, now := len(s.verdicts), s.w.e.Clock().Read()
+	if err := s.addAt(now, from, records, outcome); err != nil || b == nil || b.Err() != nil {
 		return err
 	}
 	err := b.live.use(func(l *lane) error {
 		for _, v := range s.verdicts[before:] {
 			l.rereading.note(v.eventAt, v.verdict)
 		}
-		return l.Add(from, records, &l.outcome)
+		return l.addAt(now, from, records, &l.outcome)
 	})
 	if err != nil {
 		b.failure.Store(&err)
@@ -184,13 +180,17 @@ func (b *Rebuild) Switch(live *Writer) (*Stream, error) {
 		return nil, err
 	}
 	with := map[string]string{}
-	var marks []engine.State
+	var state []engine.State
 	for i, r := range b.stream.Rules {
 		if err := b.finish(r, &b.parts[i]); err != nil {
 			return nil, err
 		}
-		with[r.Name] = r.Table
-		marks = append(marks, engine.State{Key: cutoffsKey(r.Name), Value: []byte(toJSON(b.parts[i].marks))})
+		gaps, err := readGaps(v, r.Name)
+		if err != nil {
+			return nil, err
+		}
+		with[r.Name], with[rejectedTable(r.Name)] = r.Table, rejectedTable(r.Table)
+		state = append(state, b.parts[i].marks.state(r.Name), gaps.before(endOf(b.holes)).state(r.Name))
 	}
 	if err := b.rewriteCoverage(v, with); err != nil {
 		return nil, err
@@ -199,7 +199,7 @@ func (b *Rebuild) Switch(live *Writer) (*Stream, error) {
 	if err := b.write(verdicts); err != nil {
 		return nil, err
 	}
-	return next, b.e.Switch(with, marks...)
+	return next, b.e.Switch(with, state...)
 }
 
 // finish gives a scratch table its note, and deletes what is to count as expired.
@@ -207,7 +207,7 @@ func (b *Rebuild) finish(r *Rule, part *rebuilt) error {
 	var deletes []engine.Op
 	for _, size := range r.Sizes {
 		if part.marks[size] > bucket.Dawn {
-			deletes = append(deletes, engine.Op{Kind: engine.OpDeleteRange, Table: r.Table, Row: size.String() + "/", End: r.bucketName(size, part.marks[size])})
+			deletes = r.deleteRows(deletes, size.String()+"/", r.bucketName(size, part.marks[size]))
 		}
 	}
 	if err := b.write(deletes); err != nil {

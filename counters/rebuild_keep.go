@@ -35,12 +35,8 @@ func (b *Rebuild) divide(v *engine.View, holes []hole) (parts []rebuilt, err err
 	var obstacle error
 	for i, r := range b.stream.Rules {
 		part := rebuilt{note: note{Rollup: r.Def, Stream: b.stream.usedBy(r), Counters: map[string]counterHistory{}}, marks: b.cutoffs[i]}
-		var until int64 // the end of the last hole
-		if len(holes) > 0 {
-			until = holes[len(holes)-1].quarter + quarterSeconds
-		}
 		for _, c := range r.cells {
-			part.note.Counters[c.Name] = counterHistory{Def: c.CounterDef, GapUntil: until}
+			part.note.Counters[c.Name] = counterHistory{Def: c.CounterDef, GapUntil: endOf(holes)}
 		}
 		if t, err := v.Table(r.Name); err == nil && IsRollup(t) && len(holes) > 0 {
 			held, refusal, err := b.inherit(v, t, r, holes, &part)
@@ -88,7 +84,7 @@ func (b *Rebuild) inherit(v *engine.View, t *engine.Table, r *Rule, holes []hole
 		return nil, nil, err
 	}
 	// A longer keep brings back only the buckets that are whole.
-	until := holes[len(holes)-1].quarter + quarterSeconds
+	until := endOf(holes)
 	for _, size := range r.Sizes {
 		if size != bucket.Total && marks[size] > bucket.Dawn {
 			part.marks[size] = max(part.marks[size], r.Calendar.Ceil(size, min(marks[size], until)))
@@ -162,7 +158,7 @@ func (b *Rebuild) SetAside() (err error) {
 	for i, r := range b.stream.Rules {
 		for _, run := range b.parts[i].kept {
 			start, end := run.rows()
-			deletes = append(deletes, engine.Op{Kind: engine.OpDeleteRange, Table: r.Table, Row: start, End: end})
+			deletes = r.deleteRows(deletes, start, end)
 		}
 	}
 	return b.write(deletes)
@@ -175,7 +171,8 @@ func (b *Rebuild) Restore(ctx context.Context) (kept, partial []Buckets, err err
 		part := &b.parts[i]
 		kept, partial = append(kept, part.kept...), append(partial, part.partial...)
 		if len(part.kept) > 0 {
-			err = b.copyCells(ctx, r.Name, r.Table, part.kept, func([]byte) bool { return true })
+			all := func([]byte) bool { return true }
+			err = errors.Join(b.copyCells(ctx, r.Name, r.Table, part.kept, all), b.copyCells(ctx, rejectedTable(r.Name), rejectedTable(r.Table), part.kept, all))
 		}
 		if err == nil && len(part.fresh) > 0 {
 			err = b.copyCells(ctx, r.Table, r.Table, part.kept, func(counter []byte) bool { return slices.Contains(part.fresh, string(counter)) })

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"counterd/counters/event"
+	"counterd/internal/clock"
 )
 
 // Record is one message of a source. It holds one JSON event or several,
@@ -11,13 +12,31 @@ import (
 type Record struct {
 	// Value is nil for a tombstone, which is skipped.
 	Value []byte
-	// Time is the record's own time in Unix milliseconds: Kafka's timestamp,
-	// or when the record arrived.
+	// Time is the record's own time in Unix milliseconds: Kafka's timestamp, or
+	// when a file or a call brought the record. It is zero if there is none.
 	Time int64
 	// Offset is the record's place in its reader: a Kafka offset or a line number.
 	Offset int64
 	// Fault, if set, says why the source could not read the record. It is rejected.
 	Fault string
+}
+
+// sent returns when a record was sent. It is dated if that is a Kafka timestamp,
+// which every reader will see, and can be true. Any other counts as of its arrival.
+func (from *Origin) sent(record *Record, now *clock.Reading) (sent int64, dated bool) {
+	if record.Time == 0 || record.Time > now.Latest+clock.Lead {
+		return now.Now, false
+	}
+	return record.Time, from.Source == sourceKafka
+}
+
+// WriteTime returns the time as of which a record's increments are applied, or
+// zero for the present. A producer's clock alone cannot make a cell expire.
+func (from Origin) WriteTime(record *Record, now clock.Reading) int64 {
+	if sent, dated := from.sent(record, &now); dated {
+		return min(sent, now.Latest)
+	}
+	return 0
 }
 
 // NonEvent is told of a record or a part of one that is rejected before any rule

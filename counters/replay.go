@@ -38,6 +38,9 @@ type Replay struct {
 	counted  coverage
 	idsSince int64 // see idHistory
 
+	// undated is set once a record has been left out for want of a time.
+	undated atomic.Bool
+
 	past    lanes
 	revival *revival // nil in an audit
 }
@@ -57,8 +60,10 @@ func newReplay(e *engine.Engine, v *engine.View, def StreamDef, rules []*Rule, m
 	p.past = lanes{p: p, limit: memory}
 	for _, r := range p.stream.Rules {
 		r.Table = r.Name + scratchSuffix
-		if err := e.CreateTable(ownedTable(r.Table, name)); err != nil {
-			return nil, err
+		for _, table := range r.tables() {
+			if err := e.CreateTable(ownedTable(table, name)); err != nil {
+				return nil, err
+			}
 		}
 	}
 	if p.counted, err = readCoverage(v, name); err != nil {
@@ -74,8 +79,10 @@ func newReplay(e *engine.Engine, v *engine.View, def StreamDef, rules []*Rule, m
 // Add sums records that the stream has counted, which must be in order of
 // offset. Different readers may call it at once, and none may repeat a record.
 func (p *Replay) Add(from Origin, records []Record) error {
-	if p.stream.timeSlot < 0 && from.Source == sourceFile && len(records) > 0 && records[0].Time == 0 {
-		return nil // they were timed by their import, and that time has been forgotten
+	// Such records were timed by their arrival, and that time has been forgotten.
+	if undated := func(r Record) bool { return r.Time == 0 }; p.stream.timeSlot < 0 && slices.ContainsFunc(records, undated) {
+		records = slices.DeleteFunc(slices.Clone(records), undated)
+		p.undated.CompareAndSwap(false, from.Source == sourceKafka)
 	}
 	return p.past.use(func(l *lane) error {
 		again := l.rereading

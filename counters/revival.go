@@ -92,14 +92,15 @@ func (r *revival) settle(p *Replay, live *idSet) ([]engine.Op, error) {
 	slices.SortStableFunc(r.held, func(a, b heldEvent) int { return bytes.Compare(a.row, b.row) })
 	var lookup idLookup
 	defer lookup.close()
-	name, now := p.stream.Name, p.e.Now()
+	name, now := p.stream.Name, p.e.Clock().Read()
 	var ops []engine.Op
 	set := func(kind engine.OpKind, table string, row []byte, qualifier verdict) {
 		ops = append(ops, engine.Op{Kind: kind, Table: table, Row: string(row), Family: Family, Qualifier: string(qualifier), Value: one})
 	}
 	revived, taken := lanes{p: p, limit: p.past.limit}, map[eventID]bool{}
 	for _, h := range r.held {
-		repeated, err := live.marked(h.id, now, &lookup)
+		use := newIDUse(h.id, h.from, &h.record, &now)
+		repeated, err := live.repeatsStored(&use, &now, &lookup)
 		if err != nil {
 			return nil, err
 		}
@@ -114,7 +115,8 @@ func (r *revival) settle(p *Replay, live *idSet) ([]engine.Op, error) {
 			continue
 		}
 		taken[h.id] = true
-		set(engine.OpPut, live.tableName(live.starts[len(live.starts)-1]), h.id.append(nil), "")
+		set(engine.OpAdd, live.newestTable(), h.id.append(nil), "") // of zero
+		set(engine.OpPut, live.newestTable(), appendUseRow(nil, h.id, use.time), "")
 		if err := revived.use(func(l *lane) error { return l.Add(h.from, []Record{h.record}, &l.outcome) }); err != nil {
 			return nil, err
 		}

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"counterd/engine"
+	"counterd/internal/clock"
 	"counterd/internal/decimal"
 	"counterd/internal/unique"
 )
@@ -29,10 +30,10 @@ type Summer struct {
 	ids      idLookup
 	verdicts []notedVerdict
 	coverage coverageTally
-	// unseen lists the watched slots that none of this summer's events has had.
-	unseen []int
-	read   int64
-	sink   byte
+	rejected rejectTally
+	watched  []watchedField
+	read     int64
+	sink     byte
 	// rereading is set in a summer that reads events which have been judged before.
 	rereading *rereading
 }
@@ -45,7 +46,7 @@ func (w *Writer) NewSummer() *Summer {
 	}
 	for slot, f := range s.fields {
 		if f.watched {
-			s.unseen = append(s.unseen, slot)
+			s.watched = append(s.watched, watchedField{slot: slot})
 		}
 	}
 	return s
@@ -53,7 +54,7 @@ func (w *Writer) NewSummer() *Summer {
 
 // Size returns about how many bytes the summer needs until it is reset.
 func (s *Summer) Size() int {
-	size := s.extra
+	size := s.extra + rejectedMinuteSize*len(s.rejected.counts)
 	for i := range s.tables {
 		size += s.tables[i].size()
 	}
@@ -63,31 +64,34 @@ func (s *Summer) Size() int {
 // Add sums records and adds what became of them to outcome. It keeps none of
 // their memory. After an error, which only the store can cause, the batch must
 // not be committed.
-func (s *Summer) Add(from Origin, records []Record, outcome *Outcome) (err error) {
+func (s *Summer) Add(from Origin, records []Record, outcome *Outcome) error {
+	return s.addAt(s.w.e.Clock().Read(), from, records, outcome)
+}
+
+func (s *Summer) addAt(now clock.Reading, from Origin, records []Record, outcome *Outcome) (err error) {
 	defer s.ids.close()
-	for i := range s.buckets {
-		s.buckets[i].oldest = s.w.oldest[i].Load()
+	s.begin(from, now, s.w.oldestKept)
+	tally := outcome.TallyNonEvents(from)
+	nonEvent := func(record *Record, text []byte, reason string, why error) {
+		if tally(record, text, reason, why); why != nil {
+			s.noteUntimed(record, reason)
+		}
 	}
-	now := s.w.e.Now()
-	EachEvent(s.scanner, records, outcome.TallyNonEvents(from), func(record *Record, nth int, text []byte) bool {
+	EachEvent(s.scanner, records, nonEvent, func(record *Record, nth int, text []byte) bool {
 		outcome.Received++
-		err = s.addEvent(from, record, nth, text, now, outcome)
+		err = s.addEvent(from, record, nth, text, outcome)
 		return err == nil
 	})
 	s.sum()
+	s.placeUntimed(records, outcome.EventTime)
+	s.w.reach(outcome.EventTime)
 	return err
 }
 
-func (s *Summer) addEvent(from Origin, record *Record, nth int, text []byte, now int64, outcome *Outcome) error {
-	recordTime := record.Time
-	if recordTime <= 0 && s.timeSlot >= 0 {
-		recordTime = now
-	}
+func (s *Summer) addEvent(from Origin, record *Record, nth int, text []byte, outcome *Outcome) error {
 	before := s.checkpoint()
-	skipped := s.decide(recordTime)
-	if s.read++; len(s.unseen) > 0 {
-		s.noteFields()
-	}
+	skipped := s.decide(record)
+	s.noteFields()
 	if s.timed {
 		s.coverage.add(from.Source, s.time)
 		outcome.EventTime = max(outcome.EventTime, s.time)
@@ -96,7 +100,7 @@ func (s *Summer) addEvent(from Origin, record *Record, nth int, text []byte, now
 		outcome.Skipped++
 		return nil
 	}
-	if whollyRejected := len(s.refusals) > 0 && len(s.rows) == before.rows; s.idSlots != nil && !whollyRejected {
+	if whollyRejected := len(s.refusals) > 0 && len(s.rows) == before.rows && !s.lapsed; s.idSlots != nil && !whollyRejected {
 		switch id, found, refused := s.eventID(&s.ids.scratch); {
 		case refused != nil:
 			s.rollBack(before)
@@ -104,7 +108,7 @@ func (s *Summer) addEvent(from Origin, record *Record, nth int, text []byte, now
 		case !found:
 			outcome.WithoutID++
 		default:
-			isNew, err := s.claim(from, record, nth, text, id, now, len(s.rows) > before.rows)
+			isNew, err := s.claim(from, record, nth, text, id, len(s.rows) > before.rows)
 			if err != nil {
 				return err
 			}
@@ -123,6 +127,7 @@ func (s *Summer) addEvent(from Origin, record *Record, nth int, text []byte, now
 		outcome.Counted++
 	} else {
 		outcome.reject(s.refusals, from, record, text)
+		s.noteRejected(record)
 	}
 	if len(s.rows) >= sumWindow-len(s.Rules) {
 		s.sum()
@@ -259,5 +264,8 @@ func (s *Summer) Reset() {
 	clear(s.spelt)
 	s.settled = sync.Once{}
 	s.sets, s.verdicts, s.extra, s.read, s.summed = nil, nil, 0, 0, 0
-	s.coverage = coverageTally{}
+	s.coverage, s.rejected = coverageTally{}, rejectTally{}
+	for i, w := range s.watched {
+		s.watched[i] = watchedField{slot: w.slot}
+	}
 }

@@ -1,7 +1,6 @@
 package counters
 
 import (
-	"encoding/json"
 	"errors"
 	"strconv"
 	"strings"
@@ -23,7 +22,7 @@ func DropIdleIDs(e *engine.Engine, running []*Stream) (err error) {
 		if !strings.HasPrefix(t.Name, "ids/") || strings.HasSuffix(t.Name, scratchSuffix) || checking[t.Owner] {
 			continue
 		}
-		if expiry, _ := strconv.ParseInt(string(t.Note), 10, 64); expiry <= e.Now() {
+		if expiry, _ := strconv.ParseInt(string(t.Note), 10, 64); expiry <= e.Clock().Read().Passed {
 			err = errors.Join(err, e.DropTable(t.Name, t.Owner))
 		}
 	}
@@ -73,10 +72,7 @@ func ReplayFrom(e *engine.Engine, stream string, from Origin, log string) (int64
 	}
 	defer v.Close()
 	var h Horizon
-	stored, err := v.State(horizonKey(stream, from))
-	if stored != nil {
-		err = json.Unmarshal(stored, &h)
-	}
+	err = readState(v, horizonKey(stream, from), &h)
 	if h.Log != log {
 		return 0, err
 	}

@@ -5,13 +5,11 @@ package counters
 // It changes nothing, and may be called while summers add.
 func (w *Writer) Try(from Origin, records []Record, outcome *Outcome) bool {
 	j := newJudge(w.stream)
-	for i := range j.buckets {
-		j.buckets[i].oldest = w.oldest[i].Load()
-	}
+	j.begin(from, w.e.Clock().Read(), w.oldestKept)
 	var scratch []byte
 	return !EachEvent(j.scanner, records, outcome.TallyNonEvents(from), func(record *Record, _ int, text []byte) bool {
 		j.rollBack(checkpoint{})
-		if skipped := j.decide(record.Time); skipped {
+		if skipped := j.decide(record); skipped {
 			outcome.Received++
 			outcome.Skipped++
 			return true

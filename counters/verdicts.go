@@ -68,9 +68,9 @@ func (s *Summer) noteUnchecked(from Origin, offset int64, nth int) {
 }
 
 // claim reports whether an event is to be counted, going by its id. adds says that it would change a cell.
-func (s *Summer) claim(from Origin, record *Record, nth int, text []byte, id eventID, now int64, adds bool) (bool, error) {
+func (s *Summer) claim(from Origin, record *Record, nth int, text []byte, id eventID, adds bool) (bool, error) {
 	if s.rereading == nil {
-		return s.w.ids.claim(id, now, &s.ids)
+		return s.w.ids.claim(newIDUse(id, from, record, &s.now), &s.now, &s.ids)
 	}
 	return s.rereading.admits(from, eventAt{record.Offset, uint32(nth), id}, text, record.Time, s.time, adds)
 }

@@ -23,7 +23,9 @@ type Writer struct {
 	// cutoffs holds each rule's stored expiry marks.
 	cutoffs []cutoffs
 	// oldest holds, for each rule, the first second that any of its sizes keeps.
-	oldest  []atomic.Int64
+	oldest []atomic.Int64
+	// reached is a Unix second after the time of every event so far.
+	reached atomic.Int64
 	sorters sorterPool
 }
 
@@ -42,8 +44,13 @@ func NewWriter(e *engine.Engine, s *Stream, idMemory int64) (*Writer, error) {
 			return nil, err
 		}
 		w.cutoffs = append(w.cutoffs, marks)
-		w.oldest[i].Store(r.cutoffsAt(marks, v.Now()).oldest(r.Sizes))
+		w.oldest[i].Store(r.cutoffsAt(marks, v.Time().Passed).oldest(r.Sizes))
 	}
+	extent, err := readExtent(v, s.Name)
+	if err != nil {
+		return nil, err
+	}
+	w.reached.Store(extent.until)
 	if s.Def.ID != nil {
 		w.ids = newIDSet(e, s.Name, s.Def.ID.Window, idMemory)
 	}
@@ -57,6 +64,15 @@ func (w *Writer) Close() {
 	}
 }
 
+func (w *Writer) oldestKept(rule int) int64 { return w.oldest[rule].Load() }
+
+// reach notes an event's time, in Unix milliseconds, or zero for none.
+func (w *Writer) reach(eventTime int64) {
+	for old := w.reached.Load(); eventTime != 0 && old <= eventTime/1000 && !w.reached.CompareAndSwap(old, eventTime/1000+1); {
+		old = w.reached.Load()
+	}
+}
+
 // Seal ends a batch: ids claimed from now on belong to the next.
 func (w *Writer) Seal() {
 	if w.ids != nil {
@@ -65,14 +81,15 @@ func (w *Writer) Seal() {
 }
 
 // Tend deletes the buckets and ids that have expired. Call it also when idle.
-func (w *Writer) Tend() error {
-	now := w.e.Now()
+// No record from before the horizon is still to come.
+func (w *Writer) Tend(horizon int64) error {
+	now := w.e.Clock().Read()
 	var err error
 	for i, r := range w.stream.Rules {
 		err = errors.Join(err, w.expire(i, r, now))
 	}
 	if w.ids != nil {
-		err = errors.Join(err, w.ids.rotate(now))
+		err = errors.Join(err, w.ids.rotate(now, horizon))
 	}
 	return err
 }
@@ -87,6 +104,7 @@ func (w *Writer) Runs(summers []*Summer) []engine.Run {
 		runs = append(runs, duplicatesRun(w.stream.Name, summers), w.ids.run(&w.sorters))
 	}
 	for i, r := range w.stream.Rules {
+		runs = append(runs, rejectedRun(r, summers, &w.cutoffs[i]))
 		rows := 0
 		for _, s := range summers {
 			rows += s.tables[i].count

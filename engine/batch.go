@@ -7,6 +7,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"counterd/internal/clock"
 	"counterd/internal/fault"
 )
 
@@ -24,9 +25,9 @@ const RequestWindow = 24 * time.Hour
 
 // Batch is everything that one commit does.
 type Batch struct {
-	// Time stamps the cells and judges TTLs, in Unix milliseconds; applying a
-	// batch reads no clock. [Engine.Commit] sets it if it is zero.
-	Time int64
+	// Time stamps the cells and judges TTLs; applying a batch reads no clock.
+	// [Engine.Commit] sets it if it is zero.
+	Time clock.Reading
 	// Owner lets the batch write to the tables of that owner.
 	Owner string
 	// Async answers before the fsync. A crash may then lose the batch, whole.
@@ -47,6 +48,9 @@ type Batch struct {
 // Write is a list of operations that take effect in order, all or none.
 type Write struct {
 	Ops []Op
+	// Time, if set, is when the write was made, in Unix milliseconds. It stands
+	// instead of the batch's time, so the write does the same however late it is applied.
+	Time int64
 	// RequestID makes a retry safe: a write with the same id and the same
 	// operations in the same order does nothing and gets the first result.
 	RequestID string

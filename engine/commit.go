@@ -10,6 +10,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"counterd/internal/clock"
 	"counterd/internal/fault"
 )
 
@@ -38,8 +39,8 @@ func (e *Engine) Commit(b *Batch) ([]Result, error) {
 	}
 	defer e.users.Done()
 	start := time.Now()
-	if b.Time == 0 {
-		b.Time = e.Now()
+	if b.Time == (clock.Reading{}) {
+		b.Time = e.clock.Read()
 	}
 	c := commits.Get().(*commit)
 	c.e, c.Batch = e, b
@@ -72,6 +73,8 @@ type commit struct {
 	ranks    []keyRank
 	slotOf   []int32
 
+	// now is the time of the write being run.
+	now     clock.Reading
 	reader  *pebble.Iterator
 	undo    []undo
 	erased  []span
@@ -120,7 +123,7 @@ func (c *commit) run() ([]Result, error) {
 
 	batch := c.e.db.NewBatch()
 	defer batch.Close()
-	c.changes.time = c.Time
+	c.changes.time = c.Time.Now
 	err := c.evaluate(results, batch)
 	if c.reader != nil {
 		err = errors.Join(err, c.reader.Close())

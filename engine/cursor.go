@@ -2,6 +2,8 @@ package engine
 
 import (
 	"bytes"
+
+	"counterd/internal/clock"
 )
 
 // Cell is one cell of a table.
@@ -21,7 +23,7 @@ type Cursor struct {
 	Cell
 
 	table *Table
-	now   int64
+	now   clock.Reading
 	it    iterator
 	err   error
 

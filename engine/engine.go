@@ -9,6 +9,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -18,6 +19,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"counterd/internal/clock"
 	"counterd/internal/fault"
 )
 
@@ -32,7 +34,12 @@ type Options struct {
 
 	Logger *slog.Logger
 	FS     vfs.FS
-	Clock  func() time.Time
+	// Machine gives the time. With TrustClock, its clock is believed at the start, whatever the store remembers.
+	Machine    clock.Machine
+	TrustClock bool
+	// Horizon returns the time before which no [Write] to a table will be dated from now on. Its expired
+	// cells stay until then, since such a write may find them alive. An empty name stands for request ids.
+	Horizon func(table string) int64
 
 	// OnCommit is told how long each applied batch took, fsync included.
 	OnCommit func(time.Duration)
@@ -56,6 +63,7 @@ type Engine struct {
 	dir       string
 	db        *pebble.DB
 	dbOptions *pebble.Options
+	clock     *clock.Clock
 
 	// schema is held to change the catalog, and shared to pair it with a view
 	// of the data: an old catalog over new data would show a swapped table as empty.
@@ -90,8 +98,11 @@ func Open(dir string, opts Options) (*Engine, error) {
 	if opts.FS == nil {
 		opts.FS = vfs.Default
 	}
-	if opts.Clock == nil {
-		opts.Clock = time.Now
+	if opts.Machine.Wall == nil {
+		opts.Machine = clock.ThisMachine()
+	}
+	if opts.Horizon == nil {
+		opts.Horizon = func(string) int64 { return clock.Forever }
 	}
 	e := &Engine{opts: opts, dir: dir, emptied: make(chan span, 256)}
 	e.columns.init(opts.Memory/5, opts.OnLockWait)
@@ -105,6 +116,7 @@ func Open(dir string, opts Options) (*Engine, error) {
 	ctx, e.stop = context.WithCancel(context.Background())
 	e.users.Go(func() { every(ctx, 200*time.Millisecond, e.tend) })
 	e.users.Go(func() { e.tendPending(ctx) })
+	e.users.Go(func() { every(ctx, clockSavePause, func() { _ = e.saveClock() }) }) // an older time only lengthens the next doubt
 	e.users.Go(func() { every(ctx, time.Second, newSweeper(ctx, e).sweepDue) })
 	return e, nil
 }
@@ -124,6 +136,7 @@ func every(ctx context.Context, period time.Duration, work func()) {
 // tend does the chores that must not wait behind a sweep.
 func (e *Engine) tend() {
 	e.checkDisk()
+	e.clock.Read()     // so that an idle store notices a jump
 	e.writeBack()      // so that sweeps see every cell
 	e.log.waitForAll() // bounds what asynchronous writes can lose
 	_ = e.markWrites() // a mark that is missed hides nothing that the next will not show
@@ -145,7 +158,7 @@ func (e *Engine) Close() error {
 	e.users.Wait()
 	e.log.waitForAll()
 	_ = e.markWrites() // as in tend
-	return e.db.Close()
+	return errors.Join(e.saveClock(), e.db.Close())
 }
 
 // enter keeps the store open until the caller calls e.users.Done.
@@ -161,6 +174,3 @@ func (e *Engine) enter() error {
 	e.users.Add(1)
 	return nil
 }
-
-// Now returns the engine's clock in Unix milliseconds.
-func (e *Engine) Now() int64 { return e.opts.Clock().UnixMilli() }

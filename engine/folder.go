@@ -14,7 +14,7 @@ import (
 )
 
 // FormatVersion is the version of the stored format that this build writes.
-const FormatVersion = 1
+const FormatVersion = 2
 
 // What a store's folder holds.
 const (
@@ -33,10 +33,11 @@ func (e *Engine) path(names ...string) string {
 }
 
 func (e *Engine) openFolder() (err error) {
-	created, err := e.claimFolder()
+	format, err := e.claimFolder()
 	if err != nil {
 		return err
 	}
+	created := format == 0
 	e.dbOptions = e.pebbleOptions()
 	e.dbOptions.ErrorIfNotExists = !created
 	e.db, err = pebble.Open(e.path(PebbleDir), e.dbOptions)
@@ -58,7 +59,13 @@ func (e *Engine) openFolder() (err error) {
 	if err := e.loadWitness(); err != nil {
 		return err
 	}
-	if created {
+	// An older store is read as it is. From here on it may hold what an older counterd would misread.
+	if !created && format < FormatVersion {
+		if err := writeFormat(e.opts.FS, e.path(pendingFile)); err != nil {
+			return err
+		}
+	}
+	if format < FormatVersion {
 		if err := e.opts.FS.Rename(e.path(pendingFile), e.path(FormatFile)); err != nil {
 			return err
 		}
@@ -67,6 +74,7 @@ func (e *Engine) openFolder() (err error) {
 		e.opts.FS.RemoveAll(e.path(scratchDir)),
 		e.opts.FS.MkdirAll(e.path(scratchDir), 0o700),
 		syncDir(e.opts.FS, e.dir),
+		e.loadClock(),
 		e.replayRedo(),
 		e.loadPending(),
 		e.loadCatalog(),
@@ -78,43 +86,42 @@ func (e *Engine) openFolder() (err error) {
 	return err
 }
 
-// claimFolder checks that the folder is a store that this build can read, or
-// starts one in it if it is empty.
-func (e *Engine) claimFolder() (created bool, err error) {
+// claimFolder returns the format of the store in the folder, if this build can
+// read it. In an empty folder it starts a store, and returns zero.
+func (e *Engine) claimFolder() (format int, err error) {
 	names, err := e.opts.FS.List(e.dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return false, err
+		return 0, err
 	}
 	if slices.Contains(names, FormatFile) {
-		return false, e.checkFormat()
+		return e.readFormat()
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return name == "lost+found" })
 	if len(names) > 0 && !slices.Contains(names, pendingFile) {
-		return false, fmt.Errorf("the folder holds %q and is not a counterd store; choose an empty one", names[0])
+		return 0, fmt.Errorf("the folder holds %q and is not a counterd store; choose an empty one", names[0])
 	}
 	if err := e.opts.FS.MkdirAll(e.dir, 0o700); err != nil {
-		return false, err
+		return 0, err
 	}
 	if err := writeFormat(e.opts.FS, e.path(pendingFile)); err != nil {
-		return false, err
+		return 0, err
 	}
-	return true, syncDir(e.opts.FS, e.opts.FS.PathDir(e.dir))
+	return 0, syncDir(e.opts.FS, e.opts.FS.PathDir(e.dir))
 }
 
-func (e *Engine) checkFormat() error {
+func (e *Engine) readFormat() (format int, err error) {
 	file, err := e.opts.FS.Open(e.path(FormatFile))
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer file.Close()
-	var version int
-	if _, err := fmt.Fscanf(io.LimitReader(file, 100), formatLine, &version); err != nil {
-		return fmt.Errorf("the folder is not a counterd store: its %s file is not ours", FormatFile)
+	if _, err := fmt.Fscanf(io.LimitReader(file, 100), formatLine, &format); err != nil || format < 1 {
+		return 0, fmt.Errorf("the folder is not a counterd store: its %s file is not ours", FormatFile)
 	}
-	if version > FormatVersion {
-		return fmt.Errorf("it has format %d and this counterd reads up to %d; use a newer counterd", version, FormatVersion)
+	if format > FormatVersion {
+		return 0, fmt.Errorf("it has format %d and this counterd reads up to %d; use a newer counterd", format, FormatVersion)
 	}
-	return nil
+	return format, nil
 }
 
 func writeFormat(disk vfs.FS, path string) error {

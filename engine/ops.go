@@ -8,6 +8,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"counterd/internal/clock"
 	"counterd/internal/fault"
 )
 
@@ -65,6 +66,9 @@ func (c *commit) nextSlot() *slot {
 
 // runWrite runs a write in memory, and leaves no trace if it fails.
 func (c *commit) runWrite(w *Write, earlier []Result, result *Result) (err error) {
+	if c.now = c.Time; w.Time != 0 {
+		c.now = clock.At(w.Time)
+	}
 	keys := 0
 	for i := range w.Ops {
 		if w.Ops[i].onColumn() {
@@ -109,7 +113,7 @@ func (c *commit) runWrite(w *Write, earlier []Result, result *Result) (err error
 		}
 	}
 	if receipt != nil {
-		c.put(receipt, encodeReceipt(w, earlier, result.Values), c.Time)
+		c.put(receipt, encodeReceipt(w, earlier, result.Values), c.now.Now)
 	}
 	for i := range w.Ops {
 		if len(idle) > 0 && idle[0] == i {
@@ -130,7 +134,7 @@ func (c *commit) runOp(op *Op, value *int64) (changed bool, err error) {
 	case OpAdd:
 		*value, err = c.add(s, op)
 	case OpPut:
-		written := c.Time
+		written := c.now.Now
 		if op.Time != nil {
 			written = *op.Time
 		}
@@ -151,8 +155,12 @@ func (c *commit) add(s *slot, op *Op) (int64, error) {
 		return 0, err
 	}
 	var before int64
+	written, alive := c.now.Now, c.alive(s)
+	if alive && written < c.Time.Now { // a write that is applied late must not shorten the cell's life
+		written = max(written, min(s.written, c.Time.Now))
+	}
 	switch {
-	case !c.alive(s):
+	case !alive:
 	case s.kind == KindInt:
 		before = s.count
 	default:
@@ -168,7 +176,7 @@ func (c *commit) add(s *slot, op *Op) (int64, error) {
 	if !fits {
 		return 0, fault.OutOfRange.Errorf("%s is %d: adding %d would overflow an int64", op.place(), before, op.Delta)
 	}
-	c.set(s, cellState{kind: KindInt, count: after, written: c.Time})
+	c.set(s, cellState{kind: KindInt, count: after, written: written})
 	return after, nil
 }
 
@@ -188,7 +196,7 @@ func (c *commit) set(s *slot, cell cellState) {
 	s.slotState = slotState{cell, true, true}
 }
 
-func (c *commit) alive(s *slot) bool { return s.kind != 0 && !s.family.expired(s.written, c.Time) }
+func (c *commit) alive(s *slot) bool { return s.kind != 0 && !s.family.expired(s.written, c.now) }
 
 // load makes a slot's cell known.
 func (c *commit) load(s *slot) error {

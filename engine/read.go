@@ -88,7 +88,7 @@ func (e *Engine) ReadCounters(refs []CounterRef, visit func(i int, count int64, 
 	if e.log.waitFor(r.ticket); err != nil {
 		return err
 	}
-	now := e.Now()
+	now := e.clock.Read()
 	for i := range r.slots {
 		switch s := &r.slots[i]; {
 		case s.kind == 0 || s.family.expired(s.written, now):

@@ -52,7 +52,7 @@ func (c *commit) emit(run Run, write func(key, value []byte)) error {
 		return fault.Precondition.Errorf("table %q has no owner, so it takes no runs", t.Name)
 	}
 	var key []byte
-	stored := appendStored(nil, Value{}, c.Time)
+	stored := appendStored(nil, Value{}, c.Time.Now)
 	header := len(stored)
 	run.Cells(func(row []byte, qualifier string, v Value) {
 		key = appendCellKey(key[:0], t, row, family, qualifier)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"counterd/internal/clock"
 	"counterd/internal/fault"
 )
 
@@ -113,6 +114,13 @@ func (s *sweeper) sweep(t *Table) error {
 	return nil
 }
 
+func (s *sweeper) horizon(t *Table) int64 {
+	if t == requests {
+		return s.e.opts.Horizon("")
+	}
+	return s.e.opts.Horizon(t.Name)
+}
+
 // sweepPart sweeps a bounded part of a table, so that it neither pins the store
 // nor holds many locks, and returns where to go on from.
 func (s *sweeper) sweepPart(t *Table, from, end []byte, tally *sweepTally) (next []byte, err error) {
@@ -126,11 +134,15 @@ func (s *sweeper) sweepPart(t *Table, from, end []byte, tally *sweepTally) (next
 	}
 	orphans := s.e.db.NewBatch()
 	defer orphans.Close()
-	var expired []Op
 	var scratch []byte
-	now := s.e.Now()
+	now, horizon := s.e.clock.Read(), s.horizon(t)
+	expiry := Write{}
+	if horizon < clock.Forever {
+		expiry.Time = max(min(horizon, now.Passed), 1)
+		now = clock.At(expiry.Time)
+	}
 	for n, more := 0, it.First(); more; n, more = n+1, it.Next() {
-		if n == mostSeen || len(expired)+int(orphans.Count()) == mostRemoved {
+		if n == mostSeen || len(expiry.Ops)+int(orphans.Count()) == mostRemoved {
 			next = bytes.Clone(it.Key())
 			break
 		}
@@ -144,7 +156,7 @@ func (s *sweeper) sweepPart(t *Table, from, end []byte, tally *sweepTally) (next
 		if family == nil {
 			_ = orphans.Delete(it.Key(), nil)
 		} else if _, written := decodeStored(stored); family.expired(written, now) {
-			expired = append(expired, Op{Kind: opExpire, Table: t.Name, Row: string(unescapeRow(row, &scratch)), Family: family.Name, Qualifier: string(qualifier)})
+			expiry.Ops = append(expiry.Ops, Op{Kind: opExpire, Table: t.Name, Row: string(unescapeRow(row, &scratch)), Family: family.Name, Qualifier: string(qualifier)})
 		} else {
 			continue
 		}
@@ -159,8 +171,8 @@ func (s *sweeper) sweepPart(t *Table, from, end []byte, tally *sweepTally) (next
 		return nil, fault.Unavailable.Errorf("table %q changed during the sweep", t.Name)
 	}
 	err = s.e.applyLogged(orphans, new(changeList), nil)
-	if len(expired) > 0 {
-		_, commitErr := s.e.Commit(&Batch{Async: true, Writes: []Write{{Ops: expired}}})
+	if len(expiry.Ops) > 0 {
+		_, commitErr := s.e.Commit(&Batch{Async: true, Writes: []Write{expiry}})
 		err = errors.Join(err, commitErr)
 	}
 	return next, err

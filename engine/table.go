@@ -9,6 +9,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"counterd/internal/clock"
 	"counterd/internal/fault"
 	"counterd/internal/suggest"
 )
@@ -29,8 +30,8 @@ type Family struct {
 	key string // see familyKey
 }
 
-func (f *Family) expired(written, now int64) bool {
-	return f.TTL > 0 && now-written >= f.TTL.Milliseconds()
+func (f *Family) expired(written int64, now clock.Reading) bool {
+	return f.TTL > 0 && now.Age(written) >= f.TTL.Milliseconds()
 }
 
 // TableSpec is what can be said of a table.

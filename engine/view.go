@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"counterd/internal/clock"
 )
 
 // pointReads uses bloom filters on every level, which Pebble's Get does not.
@@ -26,7 +28,7 @@ type View struct {
 	it      *pebble.Iterator
 	pending []*pendingCells
 	merger  cellMerger
-	now     int64
+	now     clock.Reading
 	key     []byte
 	cursors []*Cursor
 }
@@ -43,7 +45,7 @@ func (e *Engine) View() (*View, error) {
 	it, err := e.db.NewIter(pointReads)
 	pending := e.pending.current()
 	e.log.order.Unlock()
-	v := &View{e: e, catalog: e.catalog.Load(), it: it, pending: pending, now: e.Now()}
+	v := &View{e: e, catalog: e.catalog.Load(), it: it, pending: pending, now: e.clock.Read()}
 	e.schema.RUnlock()
 	if err != nil {
 		e.users.Done()
@@ -66,8 +68,8 @@ func (v *View) Close() {
 	v.e.users.Done()
 }
 
-// Now returns the view's instant in Unix milliseconds.
-func (v *View) Now() int64 { return v.now }
+// Time returns the view's instant.
+func (v *View) Time() clock.Reading { return v.now }
 
 // Table returns a table as it was at the view's instant.
 func (v *View) Table(name string) (*Table, error) { return v.catalog.table(name) }

@@ -3,6 +3,7 @@ package ingest
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"counterd/counters"
@@ -105,7 +106,7 @@ func (s *Stream) tendIdle() {
 	defer s.committing.Unlock()
 	// A batch that a pause left sealed is tried again only while its stall stands.
 	if s.writer != nil && s.sealed == nil && s.failed.Load() == nil {
-		s.noteStall(s.writer.Tend())
+		s.noteStall(s.writer.Tend(s.horizon()))
 	}
 }
 
@@ -180,7 +181,7 @@ func (s *Stream) commitSealed() error {
 	}
 	b := s.sealed
 	if s.writer != nil {
-		if err := s.writer.Tend(); err != nil {
+		if err := s.writer.Tend(s.horizon()); err != nil {
 			return err
 		}
 	}
@@ -258,10 +259,11 @@ func (b *batch) end(err error) {
 }
 
 func (s *Stream) warnOfFields(watch counters.FieldWatch) {
-	for _, name := range watch.Lacking() {
-		if !s.warned[name] {
-			s.warned[name] = true
+	lacking := watch.Lacking()
+	for _, name := range lacking {
+		if !slices.Contains(s.warned, name) {
 			s.log.Warn(watch.Warning(name))
 		}
 	}
+	s.warned = lacking
 }

@@ -36,10 +36,12 @@ func checkTables(e *engine.Engine, def *counters.Stream) error {
 // readIncrements parses records. It tallies those that it cannot hand on.
 func (s *Stream) readIncrements(from counters.Origin, records []counters.Record, outcome *counters.Outcome) (parsed []incrementRecord, size int64) {
 	scanner, reject := event.NewScanner(new(event.Paths), 0), outcome.TallyNonEvents(from)
+	tables, now := s.Definition().Def.Tables, s.service.e.Clock().Read()
 	counters.EachEvent(scanner, records, reject, func(record *counters.Record, _ int, text []byte) bool {
-		if write, err := increments.ParseRecord(text, s.def.Def.Tables); err != nil {
+		if write, err := increments.ParseRecord(text, tables); err != nil {
 			reject(record, text, counters.ReasonRefused, err)
 		} else {
+			write.Time = from.WriteTime(record, now)
 			parsed = append(parsed, incrementRecord{write, from, counters.Record{Value: bytes.Clone(text), Time: record.Time, Offset: record.Offset}, outcome})
 			size += int64(2*len(text) + incrementOverhead*len(write.Ops))
 		}

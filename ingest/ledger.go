@@ -12,6 +12,7 @@ import (
 
 	"counterd/counters"
 	"counterd/engine"
+	"counterd/internal/clock"
 )
 
 // ledger is a stream's durable account of itself. It is replaced, never modified.
@@ -59,7 +60,11 @@ func loadLedger(e *engine.Engine, stream string) (*ledger, error) {
 	}
 	return l, v.EachState(l.prefix+"position/", func(key string, value []byte) error {
 		if source, reader, _ := strings.Cut(key, "/"); source != SourceFile {
-			l.positions[readerKey{source, reader}] = decodePosition(value)
+			position := decodePosition(value)
+			if position.EventTime > v.Time().Latest+clock.Lead { // format 1 took any time that its record agreed with
+				position.EventTime = 0
+			}
+			l.positions[readerKey{source, reader}] = position
 		}
 		return nil
 	})
@@ -140,7 +145,7 @@ func addCauses(before []CauseCount, more map[counters.Cause]int64) (after []Caus
 type Status struct {
 	counters.Tally
 	Causes []CauseCount
-	// Warnings name the fields that the rules read and no event has had.
+	// Warnings name the fields that the rules read and events lack.
 	Warnings []string
 	// Err is why nothing is being committed. Stopped says that only a restart will help.
 	Err     error

@@ -44,7 +44,7 @@ func (s *Stream) Mark() (b Boundary, err error) {
 }
 
 func (s *Stream) boundary() (b Boundary, err error) {
-	b = Boundary{Definition: s.def, Received: s.stored.Load().Received}
+	b = Boundary{Definition: s.Definition(), Received: s.stored.Load().Received}
 	b.View, err = s.service.e.View()
 	return b, err
 }
@@ -57,7 +57,7 @@ func (s *Stream) Follow(opts counters.RebuildOptions) (rebuild *counters.Rebuild
 			return err
 		}
 		opts.Received = b.Received
-		if rebuild, err = counters.NewRebuild(s.service.e, b.View, s.def, opts); err != nil {
+		if rebuild, err = counters.NewRebuild(s.service.e, b.View, s.Definition(), opts); err != nil {
 			b.View.Close()
 		}
 		s.follower = rebuild

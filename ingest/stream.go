@@ -19,7 +19,7 @@ type Stream struct {
 	log     *slog.Logger
 
 	// committing is held by whoever seals and commits batches. It guards sealed,
-	// spare and, together with filling, def, writer and budget.
+	// spare and, together with filling, writer and budget.
 	committing sync.Mutex
 	sealed     *batch
 	spare      []*counters.Summer
@@ -27,7 +27,6 @@ type Stream struct {
 	// filling is shared by those who add to the open batch, and held alone to seal it.
 	filling sync.RWMutex
 	open    *batch
-	def     *counters.Stream
 	writer  *counters.Writer // nil for a stream of increments
 	budget  budget
 	workers chan struct{}
@@ -35,11 +34,15 @@ type Stream struct {
 	// follower is set while rollups are being rebuilt.
 	follower *counters.Rebuild
 
+	// def changes only while the stream is paused.
+	def      atomic.Pointer[counters.Stream]
+	caughtUp atomic.Int64
 	// stored is what the last commit left.
 	stored atomic.Pointer[ledger]
 	// failed is why nothing more can be committed; stalled is why the last attempt was not.
 	failed, stalled atomic.Pointer[error]
-	warned          map[string]bool
+	// warned lists the fields that were lacking after the last commit.
+	warned []string
 
 	wake    chan struct{}
 	stop    context.CancelFunc
@@ -79,8 +82,8 @@ func newBatch(idle []*counters.Summer) *batch {
 
 func openStream(service *Service, name string) (*Stream, error) {
 	s := &Stream{service: service, name: name, log: service.opts.Logger.With("stream", name), open: newBatch(nil),
-		workers: make(chan struct{}, service.opts.Workers), warned: map[string]bool{},
-		wake: make(chan struct{}, 1), stopped: make(chan struct{})}
+		workers: make(chan struct{}, service.opts.Workers),
+		wake:    make(chan struct{}, 1), stopped: make(chan struct{})}
 	stored, err := loadLedger(service.e, name)
 	s.stored.Store(stored)
 	return s, err
@@ -91,7 +94,8 @@ func (s *Stream) configure(def *counters.Stream, b budget) (err error) {
 	if s.writer != nil {
 		s.writer.Close()
 	}
-	s.def, s.budget, s.writer, s.spare, s.open.idle = def, b, nil, nil, nil
+	s.def.Store(def)
+	s.budget, s.writer, s.spare, s.open.idle = b, nil, nil, nil
 	if def.Def.Format == counters.FormatEvents {
 		if err = counters.NoteIDRule(s.service.e, def, s.stored.Load().Received); err == nil {
 			s.writer, err = counters.NewWriter(s.service.e, def, b.ids)
@@ -101,7 +105,7 @@ func (s *Stream) configure(def *counters.Stream, b budget) (err error) {
 			return err
 		}
 		// So that nothing expired is served at start-up. A failure is retried with the next batch.
-		_ = s.writer.Tend()
+		_ = s.writer.Tend(s.horizon())
 	}
 	return nil
 }
@@ -110,11 +114,7 @@ func (s *Stream) configure(def *counters.Stream, b budget) (err error) {
 func (s *Stream) Name() string { return s.name }
 
 // Definition returns the rules that the stream counts by.
-func (s *Stream) Definition() *counters.Stream {
-	s.filling.RLock()
-	defer s.filling.RUnlock()
-	return s.def
-}
+func (s *Stream) Definition() *counters.Stream { return s.def.Load() }
 
 // Add implements [Sink].
 func (s *Stream) Add(ctx context.Context, chunk Chunk) error {
@@ -152,6 +152,9 @@ func (s *Stream) add(ctx context.Context, chunk Chunk, outcome *counters.Outcome
 	defer s.filling.RUnlock()
 
 	from := counters.Origin{Source: chunk.Source, Reader: chunk.Reader}
+	if last := len(chunk.Records) - 1; chunk.Source == SourceKafka && last >= 0 && !chunk.Behind {
+		s.service.e.Clock().Witness(chunk.Records[last].Time)
+	}
 	var grew int64
 	var parsed []incrementRecord
 	if s.writer == nil {

@@ -202,7 +202,7 @@ func TestOldIDsAreDropped(t *testing.T) {
 	rig := ingesttest.New(t, pagesConfig)
 	for day := range 5 {
 		rig.Send("s", rig.Chunk("t/0", day, fmt.Sprintf(`{"id":%d}`, day)))
-		rig.Advance(counters.DefaultIDWindow)
+		rig.Advance(counters.DefaultIDWindow + 5*time.Minute)
 	}
 	marks := 0
 	for _, table := range rig.Tables() {

@@ -27,7 +27,7 @@ func (s *Stream) sum(b *batch, from counters.Origin, records []counters.Record, 
 	}
 	// A file is one reader, so idle workers help with its chunks. With ids they
 	// may not: of two events that share one, the first in the file must count.
-	if from.Source != SourceFile || s.def.Def.ID != nil || len(records) <= pieceRecords {
+	if from.Source != SourceFile || s.Definition().Def.ID != nil || len(records) <= pieceRecords {
 		err := withSummer(func(summer *counters.Summer) error { return s.follower.AddTo(summer, from, records, outcome) })
 		return grew.Load(), err
 	}

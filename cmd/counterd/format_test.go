@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"counterd/engine"
 	"counterd/engine/enginetest"
@@ -39,7 +38,7 @@ func readText(t *testing.T, path ...string) string {
 }
 
 // stoppedClock keeps a fixture's TTLs, request ids and event ids alive.
-func stoppedClock(o *engine.Options) { o.Clock = func() time.Time { return enginetest.Start } }
+func stoppedClock(o *engine.Options) { enginetest.StoppedAt(enginetest.Start).Tune(o) }
 
 func serveFixture(t *testing.T, fixture, data string, brokers []string) *servertest.Server {
 	return servertest.Start(t, readText(t, fixture, "counterd.yaml"), func(o *server.Options) {

@@ -26,6 +26,7 @@ type serveCmd struct {
 	Brokers            []string `placeholder:"HOST:PORT" help:"Kafka brokers, instead of the config's."`
 	ConfirmShorterKeep bool     `help:"Accept a config whose keep or ttl is shorter than before, which deletes data."`
 	DeferEdits         bool     `help:"Count by the stored definitions of the rollups whose edits need a recount, instead of refusing to start."`
+	TrustClock         bool     `help:"Believe the machine's clock at this start, however far it is from the store's. A wrong clock then deletes data."`
 	serverFlags
 	CPUProfile string `group:"Diagnosis:" name:"cpu-profile" placeholder:"FILE" help:"Profile the whole run, and write it here on a clean stop."`
 }
@@ -69,7 +70,7 @@ func (s *byteSize) UnmarshalText(text []byte) error {
 func (cmd *serveCmd) Run(ctx context.Context, std *stdio) error {
 	options := cmd.options(std)
 	options.ConfigFile, options.DataDir, options.Brokers = cmd.Config, cmd.Data, cmd.Brokers
-	options.ConfirmShorterKeep, options.DeferEdits = cmd.ConfirmShorterKeep, cmd.DeferEdits
+	options.ConfirmShorterKeep, options.DeferEdits, options.TrustClock = cmd.ConfirmShorterKeep, cmd.DeferEdits, cmd.TrustClock
 	return profiled(cmd.CPUProfile, func() error { return serve(ctx, options, func(*server.Server) {}) })
 }
 

@@ -116,6 +116,9 @@ func remarksOn(status *v1.GetStatusResponse) (remarks []string) {
 	if status.ConfigError != "" {
 		add("the last reload was refused: %s", status.ConfigError)
 	}
+	if status.ClockWarning != "" {
+		add("warning: %s", status.ClockWarning)
+	}
 	if status.Disk.GetLow() {
 		add("DISK LOW: writes are refused and ingest is paused until there is room")
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"strconv"
 	"time"
+
+	"counterd/internal/clock"
 )
 
 // Errors of [ParseTime].
@@ -12,8 +14,6 @@ var (
 	ErrTimeSyntax = errors.New("is not a time in RFC 3339 or an epoch number")
 	ErrEpochEarly = errors.New("as an epoch number is before 2000")
 )
-
-const year2000 = 946684800_000
 
 // ParseTime returns the Unix milliseconds of a time in RFC 3339, one of its
 // looser spellings, or an epoch number whose size tells its unit. A time that
@@ -23,7 +23,7 @@ func ParseTime(text []byte, zone *time.Location) (int64, error) {
 		return ms, nil
 	}
 	if ms, ok := parseEpoch(text); ok {
-		if ms < year2000 {
+		if ms == 0 {
 			return 0, ErrEpochEarly
 		}
 		return ms, nil
@@ -87,15 +87,10 @@ func parseEpoch(text []byte) (ms int64, ok bool) {
 		}
 		whole, thousandths = int64(f), 0
 	}
-	switch {
-	case whole < 1e11:
-		return whole*1000 + thousandths, true
-	case whole < 1e14:
-		return whole, true
-	case whole < 1e17:
-		return whole / 1e3, true
+	if ms = clock.FromEpoch(whole); ms > whole { // it is in seconds
+		ms += thousandths
 	}
-	return whole / 1e6, true
+	return ms, true
 }
 
 // fraction reads an optional point and digits, as thousandths.

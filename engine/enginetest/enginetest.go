@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"counterd/engine"
+	"counterd/internal/clock"
 )
 
 // T is what testing.T and rapid.T have in common.
@@ -24,9 +25,11 @@ type T interface {
 // Store is an engine and the machine under it.
 type Store struct {
 	*engine.Engine
-	t     T
-	disk  *disk
-	clock *atomic.Int64
+	// Horizon, if set, is the engine's option of that name.
+	Horizon atomic.Pointer[func(table string) int64]
+	t       T
+	disk    *disk
+	*Clocks
 }
 
 // Start is what the clock shows at first.
@@ -46,15 +49,19 @@ func (d *disk) GetDiskUsage(string) (vfs.DiskUsage, error) {
 
 // Open returns an empty store, which is closed when the test ends.
 func Open(t T) *Store {
-	s := &Store{t: t, disk: &disk{MemFS: vfs.NewCrashableMem()}, clock: new(atomic.Int64)}
-	s.SetClock(Start)
+	s := &Store{t: t, disk: &disk{MemFS: vfs.NewCrashableMem()}, Clocks: StoppedAt(Start)}
 	return s.open()
 }
 
 func (s *Store) open() *Store {
 	s.t.Helper()
 	e, err := engine.Open("data", engine.Options{FS: s.disk, Memory: 20 << 20, Logger: slog.New(slog.DiscardHandler),
-		Clock: func() time.Time { return time.UnixMilli(s.clock.Load()) }})
+		Machine: s.Machine(), Horizon: func(table string) int64 {
+			if horizon := s.Horizon.Load(); horizon != nil {
+				return (*horizon)(table)
+			}
+			return clock.Forever
+		}})
 	if err != nil {
 		s.t.Fatalf("open: %v", err)
 	}
@@ -66,12 +73,6 @@ func (s *Store) open() *Store {
 	})
 	return s
 }
-
-// SetClock sets the clock, which otherwise stands still.
-func (s *Store) SetClock(now time.Time) { s.clock.Store(now.UnixMilli()) }
-
-// Advance moves the clock.
-func (s *Store) Advance(d time.Duration) { s.clock.Add(d.Milliseconds()) }
 
 // SetDiskLow returns once the engine has noticed that disk space is low, or is back.
 func (s *Store) SetDiskLow(low bool) {
@@ -93,7 +94,7 @@ func (s *Store) Restart() {
 // synced, and by the seed none or some of the rest. The original runs on.
 func (s *Store) PowerCut(seed uint64) *Store {
 	left := s.disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: int(seed%2) * 50, RNG: rand.New(rand.NewPCG(seed, 0))})
-	return (&Store{t: s.t, disk: &disk{MemFS: left}, clock: s.clock}).open()
+	return (&Store{t: s.t, disk: &disk{MemFS: left}, Clocks: s.Clocks}).open()
 }
 
 // Cells returns a table's cells as text, by "row family:qualifier".

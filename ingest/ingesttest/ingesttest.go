@@ -11,6 +11,7 @@ import (
 	"counterd/counters"
 	"counterd/engine/enginetest"
 	"counterd/ingest"
+	"counterd/internal/clock"
 	"counterd/internal/config"
 )
 
@@ -20,6 +21,8 @@ type Rig struct {
 	Service *ingest.Service
 	// Memory is the service's budget from its next start; zero is 16 MiB.
 	Memory int64
+	// Backlog leaves it to the test to say when a stream has caught up. Otherwise all always have.
+	Backlog bool
 
 	t    enginetest.T
 	plan *counters.Plan
@@ -48,8 +51,22 @@ func (r *Rig) start() {
 	service := ingest.NewService(r.Engine, ingest.Options{Memory: r.Memory, Workers: 3, Logger: slog.New(slog.DiscardHandler)})
 	r.t.Cleanup(func() { _ = service.Close() })
 	if r.Service = service; r.plan != nil {
-		r.check(service.Apply(r.plan, counters.ApplyOptions{}))
+		r.check(r.apply(r.plan, counters.ApplyOptions{}))
 	}
+}
+
+func (r *Rig) apply(plan *counters.Plan, opts counters.ApplyOptions) error {
+	if err := r.Service.Apply(plan, opts); err != nil {
+		return err
+	}
+	r.plan = plan
+	r.Horizon.Store(new(r.Service.Horizon))
+	for _, stream := range r.Service.Streams() {
+		if !r.Backlog {
+			stream.CaughtUp(clock.Forever)
+		}
+	}
+	return nil
 }
 
 // Reload switches to another config file.
@@ -62,11 +79,7 @@ func (r *Rig) Reload(yaml string, opts counters.ApplyOptions) error {
 	if err != nil {
 		return err
 	}
-	if err := r.Service.Apply(plan, opts); err != nil {
-		return err
-	}
-	r.plan = plan
-	return nil
+	return r.apply(plan, opts)
 }
 
 // Restart stops cleanly and starts again.
@@ -78,7 +91,7 @@ func (r *Rig) Restart() {
 
 // PowerCut returns a rig on what a power cut would leave. The original runs on.
 func (r *Rig) PowerCut(seed uint64) *Rig {
-	after := &Rig{Store: r.Store.PowerCut(seed), Memory: r.Memory, t: r.t, plan: r.plan}
+	after := &Rig{Store: r.Store.PowerCut(seed), Memory: r.Memory, Backlog: r.Backlog, t: r.t, plan: r.plan}
 	after.start()
 	return after
 }
@@ -91,12 +104,12 @@ func (r *Rig) Stream(name string) *ingest.Stream {
 	return stream
 }
 
-// Chunk returns Kafka records that bear the clock's time and start at an offset.
+// Chunk returns Kafka records that bear the true time and start at an offset.
 // Its position is the next offset, in decimal.
 func (r *Rig) Chunk(reader string, offset int, values ...string) ingest.Chunk {
 	chunk := ingest.Chunk{Source: ingest.SourceKafka, Reader: reader, Position: fmt.Append(nil, offset+len(values))}
 	for i, value := range values {
-		chunk.Records = append(chunk.Records, counters.Record{Value: []byte(value), Time: r.Now(), Offset: int64(offset + i)})
+		chunk.Records = append(chunk.Records, counters.Record{Value: []byte(value), Time: r.TrueTime().UnixMilli(), Offset: int64(offset + i)})
 	}
 	return chunk
 }

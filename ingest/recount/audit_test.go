@@ -128,7 +128,7 @@ func TestAuditIgnoresExpiredBucketsAndKnownGaps(t *testing.T) {
 	r.send(ago(4), ago(4), ago(2), ago(30))
 	must(t, r.Reload(config(timed, fmt.Sprintf(rollup, ", late: {sum: cost}"))))
 	r.send(ago(2), ago(0))
-	r.ahead.Store(int64(48 * time.Hour))
+	r.clocks.Advance(48 * time.Hour)
 	r.expireFromKafka(1)
 	result := r.audits("pages")
 	if result.Checked != 3 || result.Unchecked != 1 || !slices.ContainsFunc(result.Notes, func(note string) bool { return strings.Contains(note, `"late"`) }) {

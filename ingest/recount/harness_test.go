@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,6 +17,7 @@ import (
 	rpc "counterd/api/counterd/v1/counterdv1connect"
 	"counterd/counters"
 	"counterd/engine"
+	"counterd/engine/enginetest"
 	"counterd/internal/broker"
 	"counterd/internal/broker/embedded"
 	"counterd/internal/client"
@@ -37,8 +37,7 @@ type rig struct {
 	brokers  []string
 	topic    string
 	producer *kgo.Client
-	// ahead is how far the server's clock is from the real one.
-	ahead atomic.Int64
+	clocks   *enginetest.Clocks
 }
 
 func must(t testing.TB, err error) {
@@ -56,14 +55,21 @@ func start(t testing.TB, config string, tune ...func(*server.Options)) *rig {
 }
 
 func startOn(t testing.TB, brokers []string, topic, config string, tune ...func(*server.Options)) *rig {
-	r := &rig{t: t, brokers: brokers, topic: topic}
+	return startWith(t, enginetest.Running(), brokers, topic, config, tune...)
+}
+
+func startWith(t testing.TB, clocks *enginetest.Clocks, brokers []string, topic, config string, tune ...func(*server.Options)) *rig {
+	r := &rig{t: t, brokers: brokers, topic: topic, clocks: clocks}
 	r.producer = r.newProducer()
-	r.Server = servertest.Start(t, config, append(tune, servertest.WithBrokers(r.brokers), func(o *server.Options) {
-		o.TuneEngine = func(o *engine.Options) {
-			o.Clock = func() time.Time { return time.Now().Add(time.Duration(r.ahead.Load())) }
-		}
+	r.Server = servertest.Start(t, r.withTopic(config), append(tune, servertest.WithBrokers(r.brokers), func(o *server.Options) {
+		o.TuneEngine = r.clocks.Tune
 	})...)
 	return r
+}
+
+// withTopic makes a config file read the rig's own topic.
+func (r *rig) withTopic(config string) string {
+	return strings.Replace(config, "topics: "+topic, "topics: "+r.topic, 1)
 }
 
 func (r *rig) newProducer(options ...kgo.Opt) *kgo.Client {

@@ -164,7 +164,7 @@ func TestRecountFillsNewRollupsAndCounters(t *testing.T) {
 	r.recount(false, "unseen")
 	r.send(hit(3, "a", `"site":"x"`))
 	for range 2 {
-		r.days("pages", "", "2025-03-01 spend=2 views=1", "2025-03-02 spend=3 views=1", "2025-03-03 spend=0 views=2")
+		r.days("pages", "", "2025-03-01 spend=2 views=1", "2025-03-02 spend=3 views=1", "2025-03-03 spend=0 views=2", "gap in rejected")
 		r.days("sites", "site", "2025-03-01 x views=1", "2025-03-02 y views=2", "2025-03-03 x views=2")
 		expect(t, "unseen", r.rows(&v1.QueryRequest{Rollup: "unseen"}), "n=5")
 		r.Restart()
@@ -305,7 +305,7 @@ func TestRevivedEventsCountOnce(t *testing.T) {
 	good := func(id string) string { return hit(1, id, fmt.Sprintf(`"id":%q,"cost":1`, id)) }
 	r := start(t, config(withIDs, spending))
 	r.send(bad("alone"), bad("twice"), bad("twice"), bad("mended"), good("mended"), bad("later"))
-	r.ahead.Store(int64(72 * time.Hour)) // so that the stream has forgotten those ids
+	r.clocks.Advance(72 * time.Hour) // so that the stream has forgotten those ids
 	r.send(good("recent"))
 
 	r.SetConfig(config(withIDs, pages))
@@ -331,7 +331,7 @@ func TestRecountLeavesTheIDsOfEventsThatItDoesNotCount(t *testing.T) {
 	r.send(hit(1, "a", `"id":1,"cost":"free"`))
 	r.recount(false, "others")
 	r.send(hit(1, "a", `"id":1,"cost":2`))
-	r.days("pages", "", "2025-03-01 spend=2 views=1")
+	r.days("pages", "", "2025-03-01 spend=2 views=1", "gap in rejected")
 }
 
 func TestIDsAreNotJudgedAgain(t *testing.T) {

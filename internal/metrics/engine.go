@@ -10,6 +10,7 @@ import (
 func (m *Metrics) WatchEngine(e *engine.Engine) {
 	m.OnScrape(func(s Scrape) error {
 		s.Flag("store_corrupt", "1 if the store is damaged, and refuses every call.", e.Corrupt() != nil)
+		s.Flag("clock_warning", "1 while the machine's clock is in doubt, and for an hour after it has jumped.", e.Clock().Warning() != "")
 		stats, err := e.Stats()
 		if err != nil {
 			return err

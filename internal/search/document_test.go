@@ -145,7 +145,7 @@ indexes: [{table: campaigns, url: %q, index: %s}]`, counters, w.url, w.name)
 	}
 	s := servertest.Start(t, file(""), func(o *server.Options) {
 		o.IndexPace = pace
-		o.TuneEngine = func(o *engine.Options) { o.Clock = func() time.Time { return time.UnixMilli(w.store.Now()) } }
+		o.TuneEngine = w.store.Tune
 	})
 	settle := func(documents int) {
 		t.Helper()

@@ -88,7 +88,7 @@ func (m *mirror) load() error {
 		return json.Unmarshal(stored, into)
 	}
 	err = errors.Join(read(m.progressKey(), &m.progress), read(m.refusalsKey(), &m.refusals))
-	m.saved, m.shown.since = m.progress.Position, v.Now()
+	m.saved, m.shown.since = m.progress.Position, v.Time().Now
 	m.publish()
 	return err
 }

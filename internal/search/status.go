@@ -90,7 +90,7 @@ func (m *mirror) status() (*v1.IndexStatus, error) {
 	if err != nil {
 		return nil, err
 	}
-	behindSince := v.Now()
+	behindSince := v.Time().Now
 	reached, _, err := v.Changes(p.Position, []string{m.cluster.Table}, func(c *engine.Change) bool {
 		behindSince = c.Time
 		return false
@@ -103,6 +103,6 @@ func (m *mirror) status() (*v1.IndexStatus, error) {
 	if status.Rebuilding {
 		behindSince = min(behindSince, s.since)
 	}
-	status.Lag, status.LagSeconds = int64(newest.Seq-reached.Seq), float64(max(0, v.Now()-behindSince))/1000
+	status.Lag, status.LagSeconds = int64(newest.Seq-reached.Seq), float64(max(0, v.Time().Now-behindSince))/1000
 	return status, nil
 }

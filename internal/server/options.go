@@ -28,6 +28,8 @@ type Options struct {
 	ConfirmShorterKeep bool
 	// DeferEdits starts on the stored definitions of the rollups whose edits need a recount.
 	DeferEdits bool
+	// TrustClock believes the machine's clock at start-up, however far it is from the store's.
+	TrustClock bool
 
 	Listen             string
 	TLSCert, TLSKey    string
@@ -47,7 +49,7 @@ type Options struct {
 	TuneEngine func(*engine.Options)
 	// IndexPace lets a test shorten the waits of search indexes.
 	IndexPace time.Duration
-	// TidyPause lets a test shorten the wait between two looks for what no recount needs.
+	// TidyPause lets a test shorten the wait between two looks for what is no longer needed.
 	TidyPause time.Duration
 }
 

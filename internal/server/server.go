@@ -12,6 +12,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"counterd/api"
 	"counterd/api/router"
@@ -79,7 +80,7 @@ func (s *Server) start() error {
 	})
 	s.ingest = ingest.NewService(s.engine, ingest.Options{Memory: s.options.batchMemory(), Logger: s.options.Log, OnBatch: s.metrics.ObserveBatch})
 	s.onClose(s.closeIngest)
-	s.sources = &sources{log: s.options.Log, stopping: s.router.Stopping()}
+	s.sources = &sources{log: s.options.Log, clock: s.engine.Clock(), pause: min(s.options.TidyPause, 5*time.Second), stopping: s.router.Stopping()}
 	s.onClose(func() error { s.sources.current.Load().close(); return nil })
 	s.search = &search.Service{Engine: s.engine, Log: s.options.Log, Pace: s.options.IndexPace}
 	s.onClose(func() error { s.search.Close(); return nil })
@@ -105,6 +106,7 @@ func (s *Server) openEngine() (err error) {
 	options := engine.Options{
 		Memory: s.options.engineMemory(), MinFreeDisk: s.options.MinFreeDisk, Logger: s.options.Log,
 		OnCommit: s.metrics.ObserveCommit, OnLockWait: s.metrics.ObserveLockWait,
+		TrustClock: s.options.TrustClock, Horizon: s.horizon,
 	}
 	if s.options.TuneEngine != nil {
 		s.options.TuneEngine(&options)
@@ -114,7 +116,15 @@ func (s *Server) openEngine() (err error) {
 	}
 	s.onClose(s.engine.Close)
 	s.metrics.WatchEngine(s.engine)
-	return nil
+	return ingest.Upgrade(s.engine)
+}
+
+// horizon holds back the sweeping of every table until the config has said which of them streams write to.
+func (s *Server) horizon(table string) int64 {
+	if s.applied.Load() == nil {
+		return 0
+	}
+	return s.ingest.Horizon(table)
 }
 
 func (s *Server) closeIngest() error {

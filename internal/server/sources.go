@@ -13,6 +13,7 @@ import (
 	v1 "counterd/api/counterd/v1"
 	"counterd/ingest"
 	"counterd/ingest/kafka"
+	"counterd/internal/clock"
 	"counterd/internal/config"
 	"counterd/internal/fault"
 )
@@ -27,7 +28,10 @@ const (
 
 // sources implements api.Sources through reloads, each of which starts new readers.
 type sources struct {
-	log *slog.Logger
+	log   *slog.Logger
+	clock *clock.Clock
+	// pause is the wait between two looks at whether a stream has caught up.
+	pause time.Duration
 	// stopping ends waits.
 	stopping context.Context
 	current  atomic.Pointer[readers]
@@ -62,6 +66,13 @@ func (s *sources) restart(client *kafka.Client, streams map[string]config.Source
 	ctx, cancel := context.WithCancel(context.Background())
 	next := &readers{client: client, byStream: map[string]*source{}, cancel: cancel}
 	next.replaced, next.replace = context.WithCancel(context.Background())
+	for _, sink := range sinks.Streams() {
+		if _, read := streams[sink.Name()]; read && client != nil {
+			sink.CaughtUp(0)
+		} else {
+			sink.CaughtUp(clock.Forever)
+		}
+	}
 	for stream, settings := range streams {
 		src := &source{topics: settings.Topics}
 		next.byStream[stream] = src
@@ -84,11 +95,26 @@ func (s *sources) restart(client *kafka.Client, streams map[string]config.Source
 		}
 		if fail(err); err == nil {
 			next.running.Go(func() { fail(src.reader.Run(ctx)) })
+			next.running.Go(func() { s.reportCaughtUp(ctx, src.reader, sink) })
 		}
 	}
 	if s.current.Store(next); previous != nil {
 		previous.replace()
 		previous.close()
+	}
+}
+
+// reportCaughtUp keeps telling a stream up to when it has read all that Kafka held.
+func (s *sources) reportCaughtUp(ctx context.Context, reader *kafka.Reader, sink *ingest.Stream) {
+	for {
+		if asOf := s.clock.Read().Passed; sink.NeedsHorizon() && reader.Wait(ctx) == nil {
+			sink.CaughtUp(asOf)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(s.pause):
+		}
 	}
 }
 
@@ -149,7 +175,7 @@ func (s *sources) Describe(stream *v1.StreamStatus) {
 
 func (s *sources) Progress(stream string) api.Progress {
 	status := s.current.Load().byStream[stream].status()
-	progress := api.Progress{Lag: status.Lag, LagKnown: status.LagKnown, Reached: api.Timestamp(status.EventTime)}
+	progress := api.Progress{Lag: status.Lag, LagKnown: status.LagKnown, Reached: api.Timestamp(min(status.EventTime, s.clock.Read().Now))}
 	for _, p := range status.Partitions {
 		for _, gap := range p.Gaps {
 			loss := api.Loss{Message: fmt.Sprintf("%s/%d: %s", p.Topic, p.Partition, gap)}

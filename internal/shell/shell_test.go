@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	pb "counterd/api/counterd/v1"
-	"counterd/engine"
+	"counterd/engine/enginetest"
 	"counterd/internal/server"
 	"counterd/internal/server/servertest"
 )
@@ -21,7 +21,7 @@ import (
 func startServer(t *testing.T) *servertest.Server {
 	t.Helper()
 	return servertest.Start(t, "", func(o *server.Options) {
-		o.TuneEngine = func(e *engine.Options) { e.Clock = func() time.Time { return time.UnixMilli(1587686400000) } }
+		o.TuneEngine = enginetest.StoppedAt(time.UnixMilli(1587686400000)).Tune
 	})
 }
 

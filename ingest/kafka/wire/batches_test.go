@@ -25,8 +25,8 @@ type made struct {
 }
 
 const (
-	producerTime = 1000
-	brokerTime   = 2000
+	producerTime = 1796101200_000
+	brokerTime   = 1796101201_000
 )
 
 func (m made) bytes() []byte {

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"counterd/counters"
+	"counterd/internal/clock"
 )
 
 // malformed is the fault of a record that a batch counts but does not hold.
@@ -53,18 +53,15 @@ func (w *workspace) decode(b batch, at *cursor) error {
 		}
 	}
 	for offset := max(next, at.next, end-int64(left)); offset < end; offset++ {
-		w.chunk = append(w.chunk, counters.Record{Value: []byte{}, Time: b.time(), Offset: offset, Fault: malformed})
+		w.chunk = append(w.chunk, counters.Record{Value: []byte{}, Time: clock.FromEpoch(b.time()), Offset: offset, Fault: malformed})
 	}
 	return nil
 }
 
 func (w *workspace) add(value []byte, sent, offset int64) {
-	if sent < 0 { // the producer gave no time
-		sent = time.Now().UnixMilli()
-	}
 	w.chunk = append(w.chunk, counters.Record{})
 	record := &w.chunk[len(w.chunk)-1]
-	record.Value, record.Time, record.Offset = value, sent, offset
+	record.Value, record.Time, record.Offset = value, clock.FromEpoch(sent), offset
 }
 
 // cutRecord reads the first record. Its offset's delta is negative if it is malformed.

@@ -1,0 +1,38 @@
+package ingest
+
+import (
+	"slices"
+
+	"counterd/counters"
+	"counterd/internal/clock"
+)
+
+// CaughtUp says that the stream has committed all that Kafka held at a time, in
+// Unix milliseconds; [clock.Forever] says that it reads no topic. Until then it
+// keeps every id and cell that a record which it has yet to read could depend on.
+func (s *Stream) CaughtUp(asOf int64) { s.caughtUp.Store(asOf) }
+
+// horizon returns the time before which no record of the stream is still to come.
+func (s *Stream) horizon() int64 {
+	if asOf := s.caughtUp.Load(); asOf < clock.Forever {
+		return asOf - clock.Grace
+	}
+	return clock.Forever
+}
+
+// NeedsHorizon reports whether anything waits for [Stream.CaughtUp].
+func (s *Stream) NeedsHorizon() bool {
+	def := s.Definition().Def
+	return def.ID != nil || def.Format == counters.FormatIncrements
+}
+
+// Horizon suits engine.Options.Horizon, once a plan has been applied.
+func (s *Service) Horizon(table string) int64 {
+	horizon := int64(clock.Forever)
+	for _, stream := range s.Streams() {
+		if tables := stream.Definition().Def.Tables; table == "" && len(tables) > 0 || slices.Contains(tables, table) {
+			horizon = min(horizon, stream.horizon())
+		}
+	}
+	return horizon
+}

@@ -1,0 +1,199 @@
+// Package clock decides what time it is, without trusting any one clock.
+//
+// The machine's clock is believed while it keeps pace with running time. When it
+// jumps, or claims that the machine was off for long, the difference is in doubt:
+// it ages nothing until the newest records, or enough running time, bear it out.
+// docs/time.md has the rules as users see them. A Clock may be shared between goroutines.
+package clock
+
+import (
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// In milliseconds, as are all times here:
+const (
+	minute = 60_000
+	// jitter is how far two clocks that are read in turn may seem to differ.
+	jitter = 100
+	// tolerance is the largest jump that needs no second witness.
+	tolerance = 2000
+	// A jump is believed once the clock has held steady for this part of its size,
+	probation = 100
+	// or for this long with records that agree. Running time speaks against a
+	// jump but not against an outage, and a producer may share the machine's clock.
+	jumpWithRecords, outageWithRecords = 10 * minute, 10_000
+	// A jump ahead that lasts this long is more likely a correction than a fault, so stamps follow it.
+	stampsFollow = minute
+	// nearby is how far a record's time may be from a clock that it agrees with.
+	nearby = 5 * minute
+	// A difference from worthWarning up is reported, and a jump for warningLasts after it.
+	worthWarning, warningLasts = minute, 60 * minute
+	// firstRelease is 2026. An earlier clock has never been set.
+	firstRelease = 1767225600_000
+)
+
+// Saved is what a clock must remember from one process to the next.
+type Saved struct {
+	// Time was believed when the machine had been up for Uptime since Boot.
+	Time   int64  `json:"time"`
+	Boot   string `json:"boot,omitempty"`
+	Uptime int64  `json:"uptime,omitempty"`
+	// Held is how long a jump ahead had held, so that restarts cannot put off belief for ever.
+	Held int64 `json:"held,omitempty"`
+}
+
+// Clock is a store's time.
+type Clock struct {
+	machine Machine
+	log     *slog.Logger
+	// settled is the believed offset while there is no doubt, which spares most readers the lock.
+	settled atomic.Pointer[int64]
+
+	mu sync.Mutex
+	// An offset is a time less the uptime, so it changes only with a jump. These
+	// are the offsets of the machine's clock, of the time believed, and of the stamps.
+	//
+	// Invariant: believed <= stamps <= max(believed, wall). Stamps that fell
+	// behind would make new cells old as soon as the doubt ended.
+	wall, believed, stamps int64
+	// stampsJumped is the time to which the stamps last jumped.
+	stampsJumped int64
+	// steadySince is the uptime since which wall has neither changed nor been gainsaid by a record.
+	steadySince int64
+	// outage is set while the difference is the one found at the start; attested, once a record has agreed with wall.
+	outage, attested bool
+	// lastJump is the size of the last one worth a warning, at the uptime jumpedAt.
+	lastJump, jumpedAt int64
+}
+
+// New starts a clock from what the last one saved. With the zero Saved, it believes the machine.
+func New(machine Machine, saved Saved, log *slog.Logger) *Clock {
+	c := &Clock{machine: machine, log: log, outage: true}
+	wall, uptime := c.look()
+	c.wall, c.believed, c.steadySince = wall-uptime, saved.Time-uptime, uptime
+	switch {
+	case saved.Time == 0:
+		c.believed = c.wall
+	case saved.Boot != "" && saved.Boot == machine.Boot && saved.Uptime <= uptime+jitter:
+		c.believed = saved.Time - saved.Uptime
+	}
+	if c.wall > c.believed {
+		c.steadySince -= saved.Held
+	}
+	c.stamps, c.stampsJumped = max(c.wall, c.believed), wall
+	if warning := c.Warning(); warning != "" {
+		log.Warn(warning)
+	}
+	return c
+}
+
+func (c *Clock) look() (wall, uptime int64) {
+	return c.machine.Wall().UnixMilli(), c.machine.Uptime().Milliseconds()
+}
+
+// Read returns the time.
+func (c *Clock) Read() Reading {
+	if offset := c.settled.Load(); offset != nil {
+		if wall, uptime := c.look(); abs(wall-uptime-*offset) <= jitter && wall >= firstRelease {
+			return At(wall)
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	uptime := c.update()
+	r := Reading{Now: uptime + c.stamps, Passed: uptime + min(c.wall, c.believed), Latest: uptime + c.wall}
+	if c.stamps > c.believed {
+		r.Doubt, r.DoubtEnd = c.stamps-c.believed, c.stampsJumped
+	}
+	if c.wall < c.believed || r.Latest < firstRelease { // nothing says for how long the machine was off
+		r.Latest = Forever
+	}
+	return r
+}
+
+// update weighs the witnesses, and returns the uptime.
+func (c *Clock) update() (uptime int64) {
+	wall, uptime := c.look()
+	jump := wall - uptime - c.wall
+	if c.wall += jump; abs(jump) > tolerance {
+		c.steadySince, c.outage, c.attested = uptime, false, false
+	}
+	if abs(jump) >= worthWarning {
+		c.lastJump, c.jumpedAt = jump, uptime
+		c.log.Warn("the machine's clock has jumped", "by", span(jump), "to", text(wall))
+	}
+	doubt, held := abs(c.wall-c.believed), uptime-c.steadySince
+	switch {
+	case doubt <= tolerance || held >= doubt/probation || c.attested && (held >= jumpWithRecords || c.outage && held >= outageWithRecords):
+		if doubt >= worthWarning {
+			c.log.Info("the machine's clock is now believed", "time", text(wall))
+		}
+		c.believed, c.stamps = c.wall, c.wall
+		c.settled.Store(new(c.wall))
+		return uptime
+	case c.wall < c.stamps:
+		c.stamps, c.stampsJumped = max(c.wall, c.believed), min(c.stampsJumped, wall)
+	case c.wall-c.stamps <= tolerance:
+		c.stamps = c.wall
+	case held >= stampsFollow:
+		c.stamps, c.stampsJumped = c.wall, wall
+	}
+	c.settled.Store(nil)
+	return uptime
+}
+
+// Witness tells the clock the time of a record that is the newest in its log.
+func (c *Clock) Witness(record int64) {
+	if c.settled.Load() != nil {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	uptime := c.update()
+	switch near := min(nearby, abs(c.wall-c.believed)/4); {
+	case abs(record-uptime-c.wall) <= near:
+		c.attested = true
+	case abs(record-uptime-c.believed) <= near && near == nearby: // a smaller difference may be the producer's
+		c.steadySince = uptime
+	}
+}
+
+// Save returns what the next clock should start from.
+func (c *Clock) Save() Saved {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	uptime := c.update()
+	saved := Saved{Time: uptime + c.believed, Boot: c.machine.Boot, Uptime: uptime}
+	if c.wall > c.believed {
+		saved.Held = uptime - c.steadySince
+	}
+	return saved
+}
+
+// Warning says what is, or lately was, amiss with the machine's clock. It is empty if nothing is.
+func (c *Clock) Warning() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	uptime := c.update()
+	if doubt := abs(c.wall - c.believed); doubt >= worthWarning {
+		return fmt.Sprintf("the machine's clock shows %s, but only %s is borne out. Nothing expires by the difference until new records agree "+
+			"with the clock, or it has held for %s more. Set the clock if it is wrong; if it is right, `counterd serve --trust-clock` believes it at once",
+			text(uptime+c.wall), text(uptime+c.believed), span(doubt/probation-(uptime-c.steadySince)))
+	}
+	if c.lastJump != 0 && uptime-c.jumpedAt < warningLasts {
+		return fmt.Sprintf("the machine's clock jumped by %s at %s; check what sets it", span(c.lastJump), text(c.jumpedAt+c.believed))
+	}
+	return ""
+}
+
+func abs(n int64) int64 { return max(n, -n) }
+
+func text(millis int64) string { return time.UnixMilli(millis).UTC().Format(time.RFC3339) }
+
+func span(millis int64) string {
+	return time.UnixMilli(millis).Sub(time.UnixMilli(0)).Round(time.Second).String()
+}
