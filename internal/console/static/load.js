@@ -1,6 +1,6 @@
 // Asks the server for all that a view shows.
 
-/** @import { Answer, Counter, Query } from "./api.js" */
+/** @import { Answer, Counter, Gap, Query } from "./api.js" */
 /** @import { Buckets, Range, Span } from "./range.js" */
 /** @import { View } from "./view.js" */
 import { now, query } from "./api.js";
@@ -16,6 +16,7 @@ import { whereOf } from "./view.js";
  * @property {Asked} totals
  * @property {Asked | null} series
  * @property {(Asked & {field: string})[]} tops
+ * @property {Gap[]} gaps
  * @property {boolean} empty
  */
 
@@ -28,6 +29,10 @@ export async function load(view, buckets, signal) {
   const base = { rollup: rollup.name, where: whereOf(view.filters), zone: view.zone || undefined };
   const ask = async (/** @type {Query} */ request) => ({ request, answer: await query(request, signal) });
   const findData = () => buckets.findData({ ...base, counters: [counter.name] }, signal);
+  // Events may be missing where nothing was counted, so the gaps of all time are not those of the data's span.
+  // A query that matches no group gives them cheaply.
+  const gapsOfAllTime = async () =>
+    (await query({ ...base, where: Object.fromEntries(rollup.by.map((field) => [field, []])) }, signal)).gaps;
 
   /** @param {string} preset @param {Span | null} span @returns {Promise<Results>} */
   async function read(preset, span) {
@@ -46,7 +51,8 @@ export async function load(view, buckets, signal) {
     ]);
     const rows = [...totals.answer.rows, ...(series?.answer.rows ?? [])];
     const empty = rows.every((row) => Object.values(row.values).every((value) => value === "0"));
-    return { buckets, counter, preset, range, totals, series, tops, empty };
+    const gaps = range && preset === "all" ? await gapsOfAllTime() : totals.answer.gaps;
+    return { buckets, counter, preset, range, totals, series, tops, gaps, empty };
   }
 
   if (buckets.sizes.length === 0) return read("all", null);
@@ -54,6 +60,7 @@ export async function load(view, buckets, signal) {
   if (view.range || view.from || view.to) return read(view.range, buckets.spanOf(view.range, view));
   // The reader has picked no range: show the recent past or, if that is empty, wherever the data is.
   const recent = await read(buckets.defaultPreset(), buckets.spanOf(buckets.defaultPreset(), view));
-  const elsewhere = recent.empty && (await findData());
-  return elsewhere ? read("all", elsewhere) : recent;
+  if (!recent.empty) return recent;
+  const elsewhere = await findData();
+  return elsewhere ? read("all", elsewhere) : { ...recent, gaps: await gapsOfAllTime() };
 }

@@ -25,17 +25,14 @@ export function showResults(results) {
 }
 
 /** @param {Results} results */
-function notes({ range, totals: { answer } }) {
-  return [
-    ...answer.gaps.map((gap) => note("warn", `Gap: ${gap.message}.`)),
-    ...(range?.notes ?? []).map((text) => note("info", text)),
-  ];
+function notes({ range, gaps }) {
+  return [...gaps.map((gap) => note("warn", `Gap: ${gap.message}.`)), ...(range?.notes ?? []).map((text) => note("info", text))];
 }
 
 /** @param {Results} results */
-function totals({ buckets: { rollup }, counter, totals: { answer } }) {
+function totals({ buckets: { rollup }, counter, gaps, totals: { answer } }) {
   return rollup.counters.map(({ name, kind }) => {
-    const gap = answer.gaps.find((gap) => gap.counter === name || !gap.counter);
+    const gap = gaps.find((gap) => gap.counter === name || !gap.counter);
     const onclick = () => go({ rollup: rollup.name, counter: name });
     return h(
       "button",
