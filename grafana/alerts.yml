@@ -50,6 +50,22 @@ groups:
           summary: Over 1% of a stream's events are rejected.
           action: Run counterd rejects, mend the producer or the config, then run counterd recount.
 
+      - alert: CounterdStreamWarning
+        expr: counterd_stream_warnings > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Events lack a field that the rules read, or the stream's topics are not read.
+          action: Run counterd status for the field, mend the producer or the config, then run counterd recount.
+
+      - alert: CounterdClockWrong
+        expr: counterd_clock_warning == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The machine's clock has jumped, or is in doubt.
+          action: Run counterd status, and set the clock if it is wrong. Nothing expires by the time in doubt.
+
       - alert: CounterdDiskFilling
         expr: predict_linear(counterd_disk_free_bytes[1h], 6 * 3600) < 0
         for: 30m

@@ -72,6 +72,28 @@ tests:
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="CounterdRejecting", alertstate="firing", severity="warning", job="counterd", stream="ads"}'}
 
+  - name: CounterdStreamWarning
+    interval: 1m
+    input_series:
+      - {series: 'counterd_stream_warnings{job="counterd",stream="ads"}', values: 0x9 1x20}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="CounterdStreamWarning",alertstate="firing"}', eval_time: 24m, exp_samples: []}
+      - expr: ALERTS{alertname="CounterdStreamWarning"}
+        eval_time: 26m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="CounterdStreamWarning", alertstate="firing", severity="warning", job="counterd", stream="ads"}'}
+
+  - name: CounterdClockWrong
+    interval: 1m
+    input_series:
+      - {series: 'counterd_clock_warning{job="counterd"}', values: 0x9 1x20}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="CounterdClockWrong",alertstate="firing"}', eval_time: 24m, exp_samples: []}
+      - expr: ALERTS{alertname="CounterdClockWrong"}
+        eval_time: 26m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="CounterdClockWrong", alertstate="firing", severity="warning", job="counterd"}'}
+
   - name: CounterdDiskFilling
     interval: 1m
     input_series:

@@ -36,7 +36,7 @@ func collectStream(s Scrape, stream *v1.StreamStatus) {
 	s.Counter("lost_offsets_total", "Offsets that Kafka dropped before they were read.", float64(stream.LostOffsets), "stream", name)
 	s.Flag("stream_stopped", "1 if the stream reads nothing until an operator acts.", stream.Stopped, "stream", name)
 	s.Flag("stream_failing", "1 if the status shows an error for the stream.", stream.Error != "", "stream", name)
-	s.Gauge("stream_warnings", "Likely faults in the stream's config, as the status lists them.", float64(len(stream.Warnings)), "stream", name)
+	s.Gauge("stream_warnings", "Likely faults in the stream's config or events, as the status lists them.", float64(len(stream.Warnings)), "stream", name)
 	for _, p := range stream.Partitions {
 		labels := []string{"stream", name, "topic", p.Topic, "partition", strconv.Itoa(int(p.Partition))}
 		s.Gauge("partition_lag_records", "Records of one partition that are not counted yet.", float64(p.Lag), labels...)

@@ -13,7 +13,7 @@
  * @typedef {{name: string, received: string, counted: string, rejected: string, duplicates: string, skipped: string,
  *   lag: string, lagKnown: boolean, lostOffsets: string, error: string, stopped: boolean, warnings: string[], notices: string[],
  *   rejects: {reason: string, rollup: string, count: string}[], partitions: Partition[]}} Stream
- * @typedef {{streams: Stream[], version: string, configError: string, indexes: {index: string, error: string}[],
+ * @typedef {{streams: Stream[], version: string, configError: string, clockWarning: string, indexes: {index: string, error: string}[],
  *   disk: {usedBytes: string, freeBytes: string, low: boolean}}} Status
  * @typedef {{reader: string, source: string, offset: string, time?: string, rollup: string, reason: string,
  *   message: string, event: string}} Reject

@@ -23,10 +23,11 @@ function stateOf(stream) {
 export const showOffline = () => show(part("health"), pill("bad", "Offline"));
 
 /** @param {Status} status @param {AbortSignal} signal */
-export async function showStatus({ streams, version, disk, configError, indexes }, signal) {
+export async function showStatus({ streams, version, disk, configError, clockWarning, indexes }, signal) {
   show(part("server"), `${version} · ${bytes(disk.usedBytes)} stored · ${bytes(disk.freeBytes)} free`);
   const alerts = [
     ...(disk.low ? ["Disk space is low: writes are refused and ingest is paused until there is room."] : []),
+    ...(clockWarning ? [`Warning: ${clockWarning}.`] : []),
     ...(configError ? [`The last reload was refused, so the old config still runs: ${configError}`] : []),
     ...indexes.filter(({ error }) => error).map(({ index, error }) => `Search index ${index}: ${error}`),
   ];
