@@ -242,7 +242,7 @@ func checkEdit(name string, old, next note, shortenKeep bool) error {
 		settings = append(settings, setting{under(stream, "fields", field), fieldOrNil(old.Stream, field), fieldOrNil(next.Stream, field)})
 	}
 	for _, s := range settings {
-		if !sameJSON(s.was, s.now) {
+		if !sameSetting(toJSON(s.was), toJSON(s.now)) {
 			return faultAt(s.path, "rollup %q was counted with %s here, and %s would mix two meanings in its counters. "+
 				"Put it back; or give the rollup a new name; or rebuild it from history with `counterd recount %s` "+
 				"(if the server is stopped, first start it with `counterd serve --defer-edits`, which counts by the stored definition meanwhile)",

@@ -49,7 +49,7 @@ func NoteIDRule(e *engine.Engine, s *Stream, received int64) error {
 	}
 	defer v.Close()
 	h, err := readIDHistory(v, s.Name)
-	if err != nil || h.Rule == s.idRule() {
+	if err != nil || sameSetting(h.Rule, s.idRule()) {
 		return err
 	}
 	extent, err := readExtent(v, s.Name)

@@ -96,6 +96,7 @@ func readCondition(n node) (c counters.Condition) {
 }
 
 // readValues keeps each value as it is spelt, so 1.10 and 007 stay what they are.
+// YAML's True and TRUE match JSON's true as well, unless they are quoted.
 func readValues(n node) (values []*string) {
 	items := []node{n}
 	if n.Kind == yaml.SequenceNode {
@@ -105,6 +106,9 @@ func readValues(n node) (values []*string) {
 		switch {
 		case item.isScalar():
 			values = append(values, &item.Value)
+			if lower := strings.ToLower(item.Value); item.ShortTag() == "!!bool" && lower != item.Value {
+				values = append(values, &lower)
+			}
 		case isNull(item.Node) && item.Value != "":
 			values = append(values, nil)
 		default:
