@@ -62,7 +62,7 @@ func (cmd *checkCmd) Run(ctx context.Context, std *stdio) error {
 	rows := cmd.printer(std, "event", "rollup", "row", "counter", "effect", "value")
 	var events int64
 	for _, in := range inputs {
-		if err = explainFile(ctx, stream, in, cmd.options(cmd.FileFormat), func(x counters.Explanation) error {
+		if err = explainFile(ctx, std, stream, in, cmd.options(cmd.FileFormat), func(x counters.Explanation) error {
 			events++
 			return printEffects(rows, output.Int(events), x)
 		}); err != nil {
@@ -114,7 +114,7 @@ func printEffects(rows *output.Printer, event output.Cell, x counters.Explanatio
 }
 
 // explainFile reads a file as an import would, and visits what each of its events would do.
-func explainFile(ctx context.Context, stream *counters.Stream, in files.Input, options files.Options, visit func(counters.Explanation) error) error {
+func explainFile(ctx context.Context, std *stdio, stream *counters.Stream, in files.Input, options files.Options, visit func(counters.Explanation) error) error {
 	options.Fields = stream.Inputs()
 	f, err := files.Open(ctx, in, options)
 	if err != nil {
@@ -124,6 +124,9 @@ func explainFile(ctx context.Context, stream *counters.Stream, in files.Input, o
 	var chunk files.Chunk
 	for {
 		if err := f.Next(&chunk, func() int64 { return time.Now().UnixMilli() }); errors.Is(err, io.EOF) {
+			for _, note := range f.Notes() {
+				std.note("%s: %s", in.Name, note)
+			}
 			return nil
 		} else if err != nil {
 			return err

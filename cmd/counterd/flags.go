@@ -87,15 +87,16 @@ func (f waitFlags) offsets() (offsets []*v1.Offset) {
 type fileFlags struct {
 	Encoding string   `placeholder:"NAME" group:"Files:" help:"Such as windows-1252. UTF-8 by default, or UTF-16 after its byte-order mark."`
 	Columns  []string `placeholder:"NAME" group:"Files:" help:"The columns of a CSV or TSV file that has no header."`
-	Null     []string `placeholder:"WORD" sep:"none" group:"Files:" help:"A cell that stands for a missing value, as an empty one does; may be repeated."`
+	Null     []string `placeholder:"WORD" sep:"none" group:"Files:" help:"A cell or a JSON value that stands for a missing one; may be repeated."`
 	Decimal  string   `enum:",point,comma" default:"" placeholder:"MARK" group:"Files:" help:"point or comma: what comes before a fraction in a cell, if the numbers do not show it."`
+	Totals   string   `enum:",skip,count,off" default:"" placeholder:"WHAT" group:"Files:" help:"skip or count a row that could be a total or an event; off counts every row, totals too."`
 }
 
 func (f fileFlags) options(format string) files.Options {
 	if format == "jsonl" {
 		format = files.JSON
 	}
-	return files.Options{Format: format, Encoding: f.Encoding, Columns: f.Columns, Cells: files.Cells{Null: f.Null, Decimal: f.Decimal}}
+	return files.Options{Format: format, Encoding: f.Encoding, Columns: f.Columns, Cells: files.Cells{Null: f.Null, Decimal: f.Decimal, Totals: f.Totals}}
 }
 
 // rawArg is an argument that keeps its bytes, even those that are not UTF-8.

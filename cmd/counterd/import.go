@@ -102,6 +102,9 @@ func (s *importSummary) add(name string, result *importer.Result, err error) {
 		}
 		s.rejects = append(s.rejects, fmt.Sprintf("%s, %s %d: rejected%s: %s", name, result.Unit, reject.Offset, by, reject.Message))
 	}
+	for _, text := range result.Notes {
+		note("%s", text)
+	}
 	if result.Grown {
 		note("%s %d was counted when only its start had been written, and is not counted again; `counterd recount` corrects that", result.Unit, result.Last)
 	}
@@ -117,7 +120,7 @@ func (s *importSummary) add(name string, result *importer.Result, err error) {
 	}
 	if err != nil {
 		s.failures = append(s.failures, fmt.Errorf("%s: %w", name, err))
-	} else if result.Skipped+result.Outcome.Received == 0 {
+	} else if result.Skipped+result.Outcome.Received == 0 && result.Notes == nil {
 		note("it holds no records")
 	}
 }

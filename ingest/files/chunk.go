@@ -30,6 +30,9 @@ type Chunk struct {
 	Position []byte
 	// More says that further records are at hand.
 	More bool
+
+	// last is the number of the last line.
+	last int64
 }
 
 // AppendRecords appends the chunk's records, which share its memory.
@@ -51,20 +54,22 @@ func (c *Chunk) AppendRecords(records []counters.Record) ([]counters.Record, err
 	return records, nil
 }
 
-// add appends a record to a chunk whose last one had the number last, unless it is full.
-func (c *Chunk) add(r *record, last int64) bool {
-	if len(r.event) > MaxRecordSize {
+// add appends a record, unless the chunk is full.
+func (c *Chunk) add(r *record) bool {
+	if len(r.event) == 0 {
+		return true
+	} else if len(r.event) > MaxRecordSize {
 		r.fault = tooLarge
 	}
 	if r.fault != "" {
 		r.event = bytes.ReplaceAll(r.event[:min(len(r.event), keptBytes)], []byte("\n"), []byte(" "))
 	}
 	if len(c.Lines) == 0 {
-		c.First, last = r.number, r.number-1
+		c.First, c.last = r.number, r.number-1
 	} else if len(c.Lines)+len(r.event) >= chunkSize || r.number-c.First >= MaxChunkRecords || len(c.Faults) == maxChunkFaults {
 		return false
 	}
-	for ; last+1 < r.number; last++ {
+	for c.last++; c.last < r.number; c.last++ {
 		c.Lines = append(c.Lines, '\n')
 	}
 	c.Lines = append(append(c.Lines, r.event...), '\n')

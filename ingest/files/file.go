@@ -1,7 +1,7 @@
 // Package files turns files into chunks of JSON events, and knows each file by
 // its records, whatever its name, compression or line ends.
 //
-// A file's first record gives its [File.Key], under which a stream keeps a
+// A file's first event gives its [File.Key], under which a stream keeps a
 // [Position]: a count of records and a running hash of them. [File.Resume] skips
 // those records only if they hash the same, and [File.Next] gives the rest.
 // [File.Replay] gives the counted ones again, with the same numbers and times.
@@ -13,7 +13,6 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"sync/atomic"
@@ -25,8 +24,8 @@ import (
 // File is an input being read.
 type File struct {
 	Input
-	// Key starts the reader of every file with the same first record. It is
-	// empty if the file has no records.
+	// Key starts the reader of every file with the same first record, apart from
+	// comments and titles. It is empty if the file has no records.
 	Key string
 	// Unit is what the records' numbers count: "line" or "item".
 	Unit string
@@ -37,6 +36,9 @@ type File struct {
 	content *content
 	text    *text
 	parse   parser
+	table   *table // or nil
+	nulls   nulls
+	opening opening
 	// ahead is the next record, if its raw is not empty, and err is what follows it.
 	ahead record
 	err   error
@@ -55,9 +57,17 @@ func Open(ctx context.Context, in Input, options Options) (*File, error) {
 	return f, nil
 }
 
-func (f *File) start() (err error) {
+func (f *File) start() error {
 	f.read.Store(0)
 	f.ahead, f.err, f.at = record{}, nil, Position{Cells: f.options.Cells}
+	f.table, f.nulls = nil, nulls{words: f.options.Null}
+	if err := f.openParser(); err != nil {
+		return err
+	}
+	return f.findKey()
+}
+
+func (f *File) openParser() (err error) {
 	if f.content, err = f.open(f.ctx, &f.read); err != nil {
 		return err
 	}
@@ -65,19 +75,12 @@ func (f *File) start() (err error) {
 	if f.text, err = openText(f.content, &options); err != nil {
 		return err
 	}
-	f.text.buffer = make([]byte, 0, 2*headSize)
+	size := 2 * headSize
 	if !f.Pipe && f.Size < headSize/16 { // there may be thousands
-		f.text.buffer = make([]byte, 0, headSize/8)
+		size = headSize / 8
 	}
-	if err := f.chooseParser(options); err != nil {
-		return err
-	}
-	if f.peek() {
-		f.Key = fmt.Sprintf("%0*x", KeySize, xxh3.Hash(f.ahead.raw))
-	} else if !errors.Is(f.err, io.EOF) {
-		return f.err
-	}
-	return nil
+	f.text.buffer = make([]byte, 0, size)
+	return f.chooseParser(options)
 }
 
 // Rewind goes back to the start of a file that is no pipe.
@@ -109,7 +112,7 @@ func (f *File) BytesRead() int64 { return f.read.Load() }
 // CheckArchive reads a compressed file to its end, apart from f's own reading.
 // Damage shows only in the checksum there, after records that look sound.
 func (f *File) CheckArchive() error {
-	if f.Pipe || f.content.archive == "" {
+	if f.Pipe || f.content.archive == "" || f.table != nil && f.table.survey != nil && f.table.survey.ended {
 		return nil
 	}
 	c, err := f.open(f.ctx, new(atomic.Int64))
@@ -121,6 +124,14 @@ func (f *File) CheckArchive() error {
 	return err
 }
 
+// Notes tell of the rows that have been left out, or read in a way that could surprise.
+func (f *File) Notes() []string {
+	if f.table == nil {
+		return nil
+	}
+	return f.table.notes()
+}
+
 // peek reads the next record into ahead, and reports whether there is one.
 func (f *File) peek() bool {
 	for len(f.ahead.raw) == 0 && f.err == nil {
@@ -129,7 +140,37 @@ func (f *File) peek() bool {
 	return f.err == nil
 }
 
-func (f *File) step() { f.err = f.parse(&f.ahead) }
+func (f *File) step() {
+	if f.table != nil {
+		f.table.surveyAhead(f.Pipe)
+	}
+	f.err = f.parse(&f.ahead)
+}
+
+// convert makes the event of the record ahead. A record that the stream has yet
+// to take is refused while there is doubt about it, or about any that follows.
+func (f *File) convert(taken *Position) error {
+	r := &f.ahead
+	if r.converted {
+		return nil
+	} else if f.table == nil {
+		r.event, r.converted = f.nulls.apply(r.event), true
+		return nil
+	}
+	if f.table.survey == nil {
+		if err := f.surveyFile(); err != nil {
+			return err
+		}
+	}
+	if taken == nil {
+		if err := f.table.survey.doubtFrom(r.number); err != nil {
+			return err
+		}
+	}
+	f.table.convert(r, taken != nil && f.at.Records < taken.Format1)
+	r.converted = true
+	return nil
+}
 
 // take moves the position past the record ahead.
 func (f *File) take() {
@@ -144,24 +185,30 @@ func (f *File) take() {
 	r.raw = nil
 }
 
-// fill puts the next records in c, up to a count of them in the file. It
-// returns an error, or io.EOF, only in place of a chunk.
-func (f *File) fill(c *Chunk, until int64) error {
+// fill puts the next records in c, up to a count of them in the file. taken is
+// their position, if the stream has them. It returns an error, or io.EOF, only
+// in place of a chunk.
+func (f *File) fill(c *Chunk, until int64, taken *Position) error {
 	*c = Chunk{Lines: c.Lines[:0]}
 	if !f.peek() {
 		return f.err
 	}
 	for deadline := time.Now().Add(pipePatience); f.err == nil && f.at.Records < until; {
 		if len(f.ahead.raw) > 0 {
-			if c.More = !c.add(&f.ahead, f.at.Last); c.More {
+			if f.err = f.convert(taken); f.err != nil {
+				break
+			} else if c.More = !c.add(&f.ahead); c.More {
 				break
 			}
 			f.take()
-		} else if f.text.paused(deadline) {
+		} else if len(c.Lines) > 0 && f.text.paused(deadline) {
 			break
 		} else {
 			f.step()
 		}
+	}
+	if len(c.Lines) == 0 {
+		return f.err
 	}
 	return nil
 }
@@ -170,7 +217,7 @@ func (f *File) fill(c *Chunk, until int64) error {
 // record before an error is given first. now is in Unix milliseconds.
 func (f *File) Next(c *Chunk, now func() int64) (err error) {
 	run := Run{After: f.at.Records, Hash: f.at.Hash}
-	if err := f.fill(c, 1<<62); err != nil {
+	if err := f.fill(c, 1<<62, nil); err != nil {
 		return err
 	}
 	const minute = 60_000
@@ -210,13 +257,15 @@ func (f *File) Replay(p Position, visit func(*Chunk) error) error {
 				f.ahead.fault = "the record was not whole when it was imported"
 			}
 		}
-		if err := f.fill(&c, until); errors.Is(err, io.EOF) {
+		if err := f.fill(&c, until, &p); errors.Is(err, io.EOF) {
 			return errChanged
 		} else if err != nil {
 			return err
 		}
 		c.Time, c.More = runTime, f.at.Records < p.Records
-		if err := visit(&c); err != nil {
+		if len(c.Lines) == 0 {
+			continue
+		} else if err := visit(&c); err != nil {
 			return err
 		}
 	}

@@ -60,7 +60,7 @@ func (s *taken) take(in Input, o Options, source string) (m Match, err error) {
 	}
 	defer f.Close()
 	known, _ := DecodePositions(s.positions)
-	known = slices.DeleteFunc(known, func(p Position) bool { return !strings.HasPrefix(p.Reader, f.Key) })
+	known = slices.DeleteFunc(known, func(p Position) bool { return !slices.Contains(f.Keys(), p.Reader[:KeySize]) })
 	if m, err = f.Resume(known, source); err != nil {
 		return m, err
 	}
@@ -138,12 +138,13 @@ func TestFormats(t *testing.T) {
 		{name: "latin.csv", content: "page\n/\xe9\n", err: "--encoding windows-1252"},
 		{name: "latin.csv", content: "page\n/\xe9\n", options: Options{Encoding: "latin1"}, want: "2:{page:/é}"},
 
-		{name: "total.csv", content: "page,cost\n/a,1\ntotal,1\nTotal,2\n", want: "2:{page:/a,cost:1} 3:{page:total,cost:1} 4:fault"},
+		{name: "total.csv", content: "page,cost\n/a,1\ntotal,1\nTotal,2\n", want: "2:{page:/a,cost:1} 3:{page:total,cost:1}"},
 		{name: "grouped.csv", content: "cost\n\"1,234\"\n\"1,234.5\"\n", want: "2:{cost:1234} 3:{cost:1234.5}"},
 		{name: "unsure.csv", content: "page,cost\n/a,\"1,234\"\n", err: "--decimal"},
 		{name: "unsure.csv", content: "page;cost\n/a;1.234\n", err: "--decimal"},
 		{name: "told.csv", content: "page;cost\n/a;1.234\n", options: Options{Cells: Cells{Decimal: "comma"}}, want: "2:{page:/a,cost:1234}"},
-		{name: "shown.csv", content: "page;cost\n/a;1.234\n/a;0.125\n/a;0,5\n", want: "2:{page:/a,cost:1.234} 3:{page:/a,cost:0.125} 4:{page:/a,cost:0,5}"},
+		{name: "shown.csv", content: "page;cost\n/a;1.234\n/a;0.125\n/a;0,5\n", err: `line 4, column "cost": "0,5" has a decimal comma`},
+		{name: "shown.csv", content: "page;cost\n/a;1.234\n/a;0.125\n/a;0,5\n", options: Options{Cells: Cells{Decimal: "point"}}, want: "2:{page:/a,cost:1.234} 3:{page:/a,cost:0.125} 4:{page:/a,cost:0,5}"},
 	} {
 		var s taken
 		_, err := s.take(saved(t, c.name, c.content), c.options, "")

@@ -41,12 +41,14 @@ type Options struct {
 	Fields []counters.Input
 }
 
-// Cells says what the cells of a CSV or TSV file mean.
+// Cells says what a file's values mean.
 type Cells struct {
 	// Null lists the words that stand for a missing value.
 	Null []string `json:"null,omitempty"`
 	// Decimal is "point" or "comma", the mark before a fraction.
 	Decimal string `json:"decimal,omitempty"`
+	// Totals is empty, [TotalsSkip], [TotalsCount] or [TotalsOff].
+	Totals string `json:"totals,omitempty"`
 }
 
 func (o *Options) reads(field string) bool {
@@ -66,12 +68,17 @@ type record struct {
 	// raw is what the running hash takes. No option but the format changes it,
 	// and as a record grows, so does raw. It is empty if the parser met no record.
 	raw []byte
-	// event is JSON on one line or, with a fault, the text to show.
+	// event is JSON on one line or, with a fault, the text to show. It is empty if
+	// the record is left out. A table's is the row's text until it is converted.
 	event  []byte
 	number int64
 	fault  string
 	// open says that the file ends in the record, with no line end.
 	open bool
+	// stray says that the record has not even the shape of an event, as a comment or a title has not.
+	stray bool
+	// converted says that event is final.
+	converted bool
 }
 
 // keptBytes is how much of a faulty record is shown.
@@ -183,11 +190,10 @@ func (f *File) chooseParser(o Options) error {
 	case len(bytes.Trim(head, space)) == 0 && f.text.err != nil:
 		f.parse = func(*record) error { return io.EOF }
 	case format == CSV || format == TSV:
-		table, err := newTable(f.text, head, format, o)
-		if err != nil {
+		if f.table, err = newTable(f.text, head, format, o); err != nil {
 			return err
 		}
-		f.parse, f.at.Hash = table.next, table.namesHash
+		f.parse, f.at.Hash = f.table.next, f.table.namesHash
 	case o.Columns != nil:
 		return fmt.Errorf("--columns is for CSV and TSV, and this is read as %s", format)
 	case format == Text && len(o.Fields) > 0 && !o.reads(TextField):

@@ -132,6 +132,8 @@ type column struct {
 	place int
 	// key is the name in JSON, and a colon.
 	key []byte
+	// style is the survey's, for a column that the stream reads as numbers.
+	style *numberStyle
 }
 
 // chooseColumns gives each of the stream's fields the column of its name, or of

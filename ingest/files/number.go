@@ -2,70 +2,178 @@ package files
 
 import (
 	"bytes"
-	"fmt"
 	"regexp"
+	"strconv"
+	"unicode"
+	"unicode/utf8"
 )
 
-// numberStyle reads the numbers of a CSV or TSV file as its writer meant them.
-type numberStyle struct {
-	// mark comes before a fraction: '.', ',' or, until a number has shown it, zero.
-	mark byte
-	// pointUsual says that 1.234 needs no proof. Semicolons separate cells where commas are the mark.
-	pointUsual bool
-	scratch    []byte
-}
+// decimalMark is what comes before a fraction.
+type decimalMark int
 
-func newNumberStyle(decimal string, separator byte) numberStyle {
-	return numberStyle{mark: map[string]byte{"point": '.', "comma": ','}[decimal], pointUsual: separator != ';'}
-}
+const (
+	point decimalMark = iota
+	comma
+)
+
+func (m decimalMark) String() string { return [...]string{"point", "comma"}[m] }
 
 // Thousands are grouped by the other mark, a space or an apostrophe; India groups by two above them.
-var (
-	pointNumber = regexp.MustCompile(`^[-+]?([1-9]\d{0,2}([, '’\x{a0}\x{202f}]\d{2,3})*[, '’\x{a0}\x{202f}]\d{3}|\d*)(\.\d+)?([eE][-+]?\d+)?$`)
-	commaNumber = regexp.MustCompile(`^[-+]?([1-9]\d{0,2}([. '’\x{a0}\x{202f}]\d{3})+|\d*)(,\d+)?([eE][-+]?\d+)?$`)
-)
-
-// learn settles the mark if a number can be read only one way.
-func (s *numberStyle) learn(cell []byte) {
-	if s.mark != 0 || !bytes.ContainsAny(cell, ".,") {
-		return
-	}
-	if point, comma := pointNumber.Match(cell), commaNumber.Match(cell); point && !comma {
-		s.mark = '.'
-	} else if comma && !point {
-		s.mark = ','
-	}
+var numberPatterns = [...]*regexp.Regexp{
+	point: regexp.MustCompile(`^([1-9]\d{0,2}([,'’\p{Zs}]\d{2,3})*[,'’\p{Zs}]\d{3}|\d*)(\.\d+)?([eE][-+]?\d+)?$`),
+	comma: regexp.MustCompile(`^([1-9]\d{0,2}([.'’\p{Zs}]\d{3})+|\d*)(,\d+)?([eE][-+]?\d+)?$`),
 }
 
-// plain returns a number with a decimal point and no grouping, valid until the
-// next call. What is no number in the file's style is left for the rules to judge.
-func (s *numberStyle) plain(cell []byte) ([]byte, error) {
-	s.learn(cell)
-	digitsAnd := func(mark byte) bool {
-		for _, c := range cell {
-			if c-'0' > 9 && c != mark && c != '-' {
+// number is a cell as reports and spreadsheets write numbers: "-$1,234.50", "(12,5 €)", "3%".
+type number struct {
+	// digits are as written, with their marks and exponent.
+	digits []byte
+	// unit is a currency, "%" or empty.
+	unit     string
+	negative bool
+	// fits says with which decimal marks the digits are a number.
+	fits [2]bool
+	// marked says that they hold a point or a comma.
+	marked bool
+}
+
+func isDigit(c byte) bool { return c-'0' <= 9 }
+
+// parse reports whether a cell is a number.
+func (n *number) parse(cell []byte) bool {
+	from, to := 0, len(cell)
+	for from < to && !isDigit(cell[from]) {
+		from++
+	}
+	for from < to && !isDigit(cell[to-1]) {
+		to--
+	}
+	if from == to {
+		return false
+	}
+	if from > 0 && (cell[from-1] == '.' || cell[from-1] == ',') {
+		// ".5" starts with its mark, and "Rs.500" does not.
+		if before, _ := utf8.DecodeLastRune(cell[:from-1]); !unicode.IsLetter(before) {
+			from--
+		}
+	}
+	*n = number{digits: cell[from:to]}
+	return n.parseDigits() && (to-from == len(cell) || n.parseAffixes(cell[:from], cell[to:]))
+}
+
+func (n *number) parseDigits() bool {
+	others, at := 0, 0
+	for i, c := range n.digits {
+		if !isDigit(c) {
+			others, at = others+1, i
+		}
+	}
+	switch c := n.digits[at]; {
+	case others == 0:
+		n.fits = [2]bool{true, true}
+	case others == 1 && (c == '.' || c == ','): // as the patterns would find, but faster
+		groups := len(n.digits)-at == 4 && at >= 1 && at <= 3 && n.digits[0] != '0'
+		n.fits, n.marked = [2]bool{point: c == '.' || groups, comma: c == ',' || groups}, true
+	default:
+		n.fits = [2]bool{numberPatterns[point].Match(n.digits), numberPatterns[comma].Match(n.digits)}
+		n.marked = bytes.ContainsAny(n.digits, ".,")
+	}
+	return n.fits[point] || n.fits[comma]
+}
+
+// parseAffixes reads the sign and the unit, which may stand on either side of the digits.
+func (n *number) parseAffixes(before, after []byte) bool {
+	signs, opened, closed := 0, false, false
+	for side, affix := range [...][]byte{before, after} {
+		symbol := make([]byte, 0, 16)
+		for _, r := range string(affix) {
+			switch {
+			case isDash(r):
+				n.negative, signs = true, signs+1
+			case r == '(' && side == 0:
+				n.negative, signs, opened = true, signs+1, true
+			case r == ')' && side == 1:
+				closed = true
+			case r == '+' && side == 0:
+				signs++
+			case !isPadding(r):
+				symbol = utf8.AppendRune(symbol, r)
+			}
+		}
+		if len(symbol) > 0 {
+			unit, known := units()[string(symbol)]
+			if n.unit += unit; !known {
 				return false
 			}
 		}
-		return true
 	}
-	pointMeant := s.mark == '.' || s.mark == 0 && s.pointUsual
-	if digitsAnd('-') || pointMeant && digitsAnd('.') {
-		return cell, nil
+	return signs <= 1 && opened == closed
+}
+
+func isDash(r rune) bool { return r == '-' || r == '−' || r == '–' || r == '—' }
+
+// isPadding includes the marks of writing direction that locales put around a currency.
+func isPadding(r rune) bool {
+	return unicode.IsSpace(r) || r >= utf8.RuneSelf && unicode.Is(unicode.Bidi_Control, r)
+}
+
+// isNoValue reports whether a cell is empty or dashes, as in a report's "--" and an account's "$ -".
+func isNoValue(cell []byte) bool {
+	if len(cell) > 0 && (isDigit(cell[0]) || cell[0]|0x20-'a' < 26) {
+		return false
 	}
-	switch point, comma := pointNumber.Match(cell), commaNumber.Match(cell); {
-	case s.mark == 0 && point && comma && bytes.ContainsAny(cell, ".,"):
-		return nil, fmt.Errorf("%.40q could have a fraction or a thousands separator; say which with --decimal point or --decimal comma", cell)
-	case s.mark == ',' && !comma, s.mark != ',' && !point:
-		return cell, nil
+	rest := bytes.TrimFunc(cell, func(r rune) bool { return isPadding(r) || unicode.Is(unicode.Sc, r) })
+	return len(cell) == 0 || len(rest) > 0 && len(bytes.TrimFunc(rest, isDash)) == 0
+}
+
+// ambiguous reports whether the number's value depends on the decimal mark, as that of 1,234 does.
+func (n *number) ambiguous() bool { return n.marked && n.fits[point] && n.fits[comma] }
+
+// appendPlain appends the number as JSON writes it, given a mark that it fits.
+func (n *number) appendPlain(dst []byte, mark decimalMark) []byte {
+	if n.negative {
+		dst = append(dst, '-')
 	}
-	s.scratch = s.scratch[:0]
-	for _, c := range cell {
-		if c == s.mark {
-			s.scratch = append(s.scratch, '.')
-		} else if c-'0' <= 9 || c == '-' || c == '+' || c == 'e' || c == 'E' {
-			s.scratch = append(s.scratch, c)
+	for _, c := range n.digits {
+		if c == ".,"[mark] {
+			dst = append(dst, '.')
+		} else if isDigit(c) || c == '-' || c == '+' || c == 'e' || c == 'E' {
+			dst = append(dst, c)
 		}
 	}
-	return s.scratch, nil
+	return dst
+}
+
+// approximate returns the number's value with each decimal mark or, if it fits only one, with that.
+func (n *number) approximate() (values [2]float64) {
+	mark := point
+	if !n.fits[point] {
+		mark = comma
+	}
+	values[point] = n.float(mark)
+	if values[comma] = values[point]; n.ambiguous() {
+		values[comma] = n.float(comma)
+	}
+	return values
+}
+
+func (n *number) float(mark decimalMark) float64 {
+	value, scale, inFraction := 0.0, 1.0, false
+	for _, c := range n.digits {
+		switch {
+		case isDigit(c):
+			if value = value*10 + float64(c-'0'); inFraction {
+				scale *= 10
+			}
+		case c == ".,"[mark]:
+			inFraction = true
+		case c|0x20 == 'e':
+			value, _ = strconv.ParseFloat(string(n.appendPlain(nil, mark)), 64)
+			return value
+		}
+	}
+	if n.negative {
+		value = -value
+	}
+	return value / scale
 }

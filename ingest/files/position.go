@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -30,6 +31,8 @@ type Position struct {
 	Marks []byte `json:"marks"`
 	// Runs are the latest maxRuns.
 	Runs []Run `json:"runs"`
+	// Format1 is how many of the first records were taken in store format 1, which lacks this field.
+	Format1 int64 `json:"format1"`
 	Cells
 }
 
@@ -92,10 +95,12 @@ const KeySize = 16
 func DecodePositions(stored map[string][]byte) ([]Position, error) {
 	positions := make([]Position, len(stored))
 	for i, reader := range slices.Sorted(maps.Keys(stored)) {
-		positions[i].Reader, positions[i].Stored = reader, stored[reader]
-		if err := json.Unmarshal(stored[reader], &positions[i]); err != nil {
+		p := &positions[i]
+		p.Reader, p.Stored, p.Format1 = reader, stored[reader], math.MaxInt64
+		if err := json.Unmarshal(p.Stored, p); err != nil {
 			return nil, fmt.Errorf("the stored position of %s: %w", reader, err)
 		}
+		p.Format1 = min(p.Format1, p.Records)
 	}
 	return positions, nil
 }

@@ -28,14 +28,16 @@ type Match struct {
 var ErrDiffers = errors.New("if it holds other events, import it by itself with --source NAME, which counts all of it")
 
 // Resume, called on a file at its start, reads past the records that the stream
-// has taken. known are the positions whose readers start with the file's key.
+// has taken. known are the positions whose readers start with one of [File.Keys].
 // With a source, only that source's position counts.
 func (f *File) Resume(known []Position, source string) (Match, error) {
 	reader := readerName(f.Key, ":", filepath.Base(f.Name))
 	if source != "" {
 		reader = readerName(f.Key, "=", source)
-		known = slices.DeleteFunc(slices.Clone(known), func(p Position) bool { return p.Reader != reader })
 	}
+	known = slices.DeleteFunc(slices.Clone(known), func(p Position) bool {
+		return source != "" && p.Reader[KeySize:] != reader[KeySize:] || !f.startsAs(&p)
+	})
 	if len(known) == 0 {
 		return Match{Position: Position{Reader: reader}}, nil
 	}
@@ -98,7 +100,7 @@ func (f *File) Resume(known []Position, source string) (Match, error) {
 // continueFrom adopts a position whose last record is the one ahead.
 func (f *File) continueFrom(p *Position) Match {
 	m := Match{Position: *p, Moved: f.ahead.number != p.Last}
-	f.at.Runs = slices.Clone(p.Runs)
+	f.at.Runs, f.at.Format1 = slices.Clone(p.Runs), p.Format1
 	if nowWhole := p.Open != nil && p.Open.Faulty && f.ahead.fault == ""; !nowWhole {
 		m.Grown = p.Open != nil && !p.Open.Faulty && len(f.ahead.raw) > p.Open.Length
 		f.take()

@@ -18,15 +18,20 @@ type rows struct {
 	separator byte
 	// maxCells is the most that a row over several lines may have.
 	maxCells int
+	// cells are the last row's.
+	cells
+}
 
-	// joined holds the cells of the last row, with cellEnd between them; ends says where each ends.
+// cells is one row.
+type cells struct {
+	// joined holds them with cellEnd between; ends says where each ends.
 	joined []byte
 	ends   []int
 }
 
 const cellEnd = 0x1f
 
-func (p *rows) cell(i int) []byte {
+func (p *cells) cell(i int) []byte {
 	if i == 0 {
 		return p.joined[:p.ends[0]]
 	}
@@ -34,7 +39,7 @@ func (p *rows) cell(i int) []byte {
 }
 
 // width is the number of cells up to the last that is not empty.
-func (p *rows) width() int {
+func (p *cells) width() int {
 	n := len(p.ends)
 	for n > 0 && len(p.cell(n-1)) == 0 {
 		n--
@@ -57,7 +62,10 @@ func (p *rows) row(r *record) error {
 		return io.EOF
 	}
 	*r = record{number: p.taken + 1}
-	end, err := p.split(first, true)
+	end, err := first, error(nil)
+	if line := p.rest()[:first]; !p.splitPlain(line) {
+		end, err = p.split(first, true)
+	}
 	badQuote := errors.Is(err, errBadQuote) || errors.Is(err, errOpenQuote)
 	if badQuote && (p.separator == '\t' || !errors.Is(err, errOpenQuote)) { // many writers of TSV know no quoting
 		if end, err = p.split(first, false); p.separator != '\t' {
@@ -81,6 +89,28 @@ func (p *rows) row(r *record) error {
 		r.raw = p.joined[:p.ends[width-1]]
 	}
 	return nil
+}
+
+// splitPlain is split for the usual line: it has no quotes, and no spaces around
+// its cells. It reports false for any other.
+func (p *rows) splitPlain(line []byte) bool {
+	for len(line) > 0 && isSpace(line[len(line)-1]) {
+		line = line[:len(line)-1]
+	}
+	if len(line) == 0 || len(line) >= maxColumns || line[0] == ' ' || bytes.IndexByte(line, '"') >= 0 {
+		return false
+	}
+	joined, ends, separator := append(p.joined[:0], line...), p.ends[:0], p.separator
+	for i, c := range joined {
+		if c == separator {
+			if i > 0 && isSpace(line[i-1]) || i+1 < len(line) && line[i+1] == ' ' {
+				return false
+			}
+			joined[i], ends = cellEnd, append(ends, i)
+		}
+	}
+	p.joined, p.ends = joined, append(ends, len(joined))
+	return true
 }
 
 // split reads the row whose first line ends at end, and returns where its last line does.

@@ -9,27 +9,25 @@ import (
 	"strings"
 
 	"github.com/zeebo/xxh3"
-
-	"counterd/internal/decimal"
 )
 
-// table makes events of the rows of a CSV or TSV file.
+// table makes events of the rows of a CSV or TSV file. Reading a row, which gives
+// the file its identity, does not depend on the survey; converting it does.
 type table struct {
 	rows
+	Cells
 	layout  layout
 	columns []column
-	null    []string
-	numbers numberStyle
 	// A row has from minCells to maxCells cells, and those past the names are empty.
 	minCells int
 	// namesHash starts the running hash: the same cells under other names are other records.
 	namesHash uint64
-	folded    []string
-	// summed is the first column that is read as a number, or -1, and sum adds up its summedRows cells so far.
-	summed     int
-	sum        decimal.Number
-	summedRows int
-	event      []byte
+
+	survey  *survey // nil until it is needed
+	format1 format1Totals
+	noted   noted
+
+	event, digits []byte
 }
 
 func newTable(from *text, head []byte, format string, o Options) (*table, error) {
@@ -40,16 +38,17 @@ func newTable(from *text, head []byte, format string, o Options) (*table, error)
 	if err != nil {
 		return nil, err
 	}
-	t := &table{rows: rows{text: from, separator: l.separator, maxCells: maxColumns}, layout: l, null: o.Null}
+	t := &table{rows: rows{text: from, separator: l.separator, maxCells: maxColumns}, layout: l, Cells: o.Cells}
 	if t.columns, err = chooseColumns(l.names, o.Fields); err != nil {
 		return nil, err
 	}
+	var folded []string
 	for i, name := range l.names {
-		if t.folded = append(t.folded, fold(name)); name != "" {
+		if folded = append(folded, fold(name)); name != "" {
 			t.minCells = i + 1
 		}
 	}
-	t.namesHash = xxh3.HashString(strings.Join(t.folded[:t.minCells], ","))
+	t.namesHash = xxh3.HashString(strings.Join(folded[:t.minCells], ","))
 	for t.taken < l.headerLine {
 		if err := t.row(new(record)); err != nil {
 			return nil, err
@@ -61,71 +60,112 @@ func newTable(from *text, head []byte, format string, o Options) (*table, error)
 	if 2*count(l.sample, func(row []string) bool { return len(row) == len(l.names)+1 && row[len(l.names)] == "" }) > len(l.sample) {
 		t.maxCells++
 	}
-	t.summed = slices.IndexFunc(t.columns, func(c column) bool { return c.Number })
-	t.numbers = newNumberStyle(o.Decimal, l.separator)
-	for _, row := range l.sample {
-		for _, c := range t.columns {
-			if c.Number && c.place < len(row) {
-				t.numbers.learn([]byte(row[c.place]))
-			}
-		}
-	}
 	return t, nil
 }
 
+// next is the table's parser.
 func (t *table) next(r *record) error {
 	if err := t.row(r); err != nil || len(r.raw) == 0 || r.fault != "" {
 		return err
 	}
-	if cells := len(t.ends); cells < t.minCells || cells > t.maxCells || t.width() > len(t.folded) {
-		r.fault = fmt.Sprintf("the row has %d cells, and the file has %d columns", cells, len(t.folded))
-		return nil
-	}
-	if t.repeatsHeader() {
+	if names := len(t.layout.names); !t.fits(&t.cells) {
+		r.fault = fmt.Sprintf("the row has %d cells, and the file has %d columns", len(t.ends), names)
+		r.stray = t.taken == r.number && (len(t.ends) < t.minCells || t.width() > names)
+	} else if t.repeatsHeader() {
 		r.raw = nil
-		return nil
 	}
-	event := append(t.event[:0], '{')
+	return nil
+}
+
+func (t *table) fits(row *cells) bool {
+	return len(row.ends) >= t.minCells && len(row.ends) <= t.maxCells && row.width() <= len(t.layout.names)
+}
+
+func (t *table) isMissing(cell []byte) bool {
+	return isNoValue(cell) || t.Null != nil && slices.Contains(t.Null, string(cell))
+}
+
+var copyright = regexp.MustCompile(`^(©|@\d{4} )`)
+
+// isComment reports whether the last row is a log's "#Version: 1.0", or the copyright notice below a report.
+func (t *table) isComment(r *record) bool {
+	first := r.raw[0]
+	return first == '#' && r.stray && !r.open && (t.width() == 1 || t.layout.headerLine == 0) ||
+		(first == '@' || first == "©"[0]) && t.minCells > 1 && t.width() == 1 && copyright.Match(r.raw)
+}
+
+// convert gives the last record its event. inFormat1 says that it was taken in store format 1.
+func (t *table) convert(r *record, inFormat1 bool) {
+	t.event = t.event[:0]
+	if t.isComment(r) && !inFormat1 {
+		t.noted.comments.add(r.number)
+		r.event, r.fault = nil, ""
+		return
+	}
+	_ = t.eachRow(r, func(line int64, row *cells) { // the survey has any doubt
+		totals := t.survey.totals
+		_, total := slices.BinarySearch(totals.lines, line)
+		switch {
+		case inFormat1 && t.wasLeftOut(row):
+			t.noted.totals.add(line)
+		case inFormat1 && total:
+			t.noted.format1Totals.add(line)
+			t.appendEvent(row, true)
+		case total:
+			t.noted.totals.add(line)
+		default:
+			if t.appendEvent(row, false); totals.namesake != nil && totals.namesake.line == line {
+				t.noted.namesakes.add(line)
+			}
+		}
+	})
+	if r.fault == "" {
+		r.event = t.event
+	}
+}
+
+// appendEvent adds a row to the event. keepUnits leaves numbers that have one for the rules to reject.
+func (t *table) appendEvent(row *cells, keepUnits bool) {
+	event := append(t.event, '{')
+	start := len(event)
 	for i := range t.columns {
 		c := &t.columns[i]
-		cell := t.cell(c.place)
-		if len(cell) == 0 || t.null != nil && slices.Contains(t.null, string(cell)) {
+		cell := row.cell(c.place)
+		switch {
+		case len(cell) == 0, t.Null != nil && slices.Contains(t.Null, string(cell)), c.Number && isNoValue(cell):
 			continue
-		}
-		if c.Number {
-			var err error
-			if cell, err = t.numbers.plain(cell); err != nil {
-				return fmt.Errorf("line %d, column %q: %w", r.number, c.Name, err)
-			} else if i == t.summed && t.isTotal(cell) {
-				r.fault = "the row is a total of those above it, not an event"
-				return nil
-			}
-		} else if c.Boolean && (bytes.EqualFold(cell, []byte("true")) || bytes.EqualFold(cell, []byte("false"))) {
+		case c.Number:
+			cell = t.plainNumber(c.style, cell, keepUnits)
+		case c.Boolean && (bytes.EqualFold(cell, []byte("true")) || bytes.EqualFold(cell, []byte("false"))):
 			cell = bytes.ToLower(cell)
 		}
-		if len(event) > 1 {
+		if len(event) > start {
 			event = append(event, ',')
 		}
 		event = appendString(append(event, c.key...), cell)
 	}
 	t.event = append(event, '}')
-	r.event = t.event
-	return nil
 }
 
-// isTotal reports whether the row calls itself a total and its number is the
-// sum so far. Counting it would double the sum.
-func (t *table) isTotal(number []byte) bool {
-	n, _ := decimal.Parse(number) // the rules reject what is no number
-	if n == t.sum && n != (decimal.Number{}) && t.summedRows > 1 && slices.ContainsFunc(bytes.Split(t.joined, []byte{cellEnd}), totalLabel.Match) {
-		return true
+// plainNumber returns a number as JSON writes it, valid until the next call.
+// What is no number in the column's style is left for the rules to reject.
+func (t *table) plainNumber(style *numberStyle, cell []byte, keepUnit bool) []byte {
+	var n number
+	if style.mark == point && isPlain(cell) || !n.parse(cell) || !n.fits[style.mark] || n.unit != "" && (keepUnit || n.unit != style.unit) {
+		return cell
 	}
-	t.sum, _ = t.sum.Add(n)
-	t.summedRows++
-	return false
+	t.digits = n.appendPlain(t.digits[:0], style.mark)
+	return t.digits
 }
 
-var totalLabel = regexp.MustCompile(`(?i)^((grand )?totals?|sum):?$`)
+func isPlain(cell []byte) bool {
+	for _, c := range cell {
+		if !isDigit(c) && c != '.' {
+			return false
+		}
+	}
+	return true
+}
 
 // repeatsHeader reports whether the row is the header again, as in files that
 // were joined. With one column a value could be taken for it.

@@ -29,6 +29,8 @@ type text struct {
 	eol byte
 	// taken counts lines.
 	taken int64
+	// held says that what has been taken must stay in the buffer.
+	held bool
 }
 
 func (t *text) rest() []byte { return t.buffer[t.start:] }
@@ -36,12 +38,25 @@ func (t *text) rest() []byte { return t.buffer[t.start:] }
 // fill reads more, which may move what has been read.
 func (t *text) fill() {
 	if cap(t.buffer)-len(t.buffer) < 4<<10 {
-		t.buffer, t.start = append(t.buffer[:0], t.rest()...), 0
+		if !t.held {
+			t.buffer, t.start = append(t.buffer[:0], t.rest()...), 0
+		}
 		t.buffer = slices.Grow(t.buffer, max(len(t.buffer), 4<<10))
 	}
 	var n int
 	n, t.err = t.from.Read(t.buffer[len(t.buffer):cap(t.buffer)])
 	t.buffer = t.buffer[:len(t.buffer)+n]
+}
+
+// lookAhead calls read, and then puts back all that it took. It ends the life of earlier records.
+func (t *text) lookAhead(read func()) {
+	if t.start > len(t.rest()) {
+		t.buffer, t.start = append(t.buffer[:0], t.rest()...), 0
+	}
+	start, taken := t.start, t.taken
+	t.held = true
+	read()
+	t.start, t.taken, t.held = start, taken, false
 }
 
 // head returns the start of the text, or what a pipe has sent before its first pause.
@@ -129,7 +144,9 @@ func (t *text) skipLongLine(r *record, err error) error {
 			t.start += at + 1
 			return nil
 		}
-		if t.start = len(t.buffer); errors.Is(t.err, io.EOF) {
+		if t.held && len(t.buffer) > 4*MaxRecordSize {
+			return errLongLine
+		} else if t.start = len(t.buffer); errors.Is(t.err, io.EOF) {
 			return nil
 		} else if t.err != nil {
 			return t.err

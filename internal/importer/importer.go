@@ -74,17 +74,18 @@ func (im *Importer) open(ctx context.Context, in files.Input, source string) (*f
 }
 
 func (im *Importer) resume(ctx context.Context, f *files.File, source string) (files.Match, error) {
-	if f.Key == "" {
-		return files.Match{}, nil
-	}
-	found, err := im.client.Files.FindFile(ctx, &v1.FindFileRequest{Stream: im.stream, Key: f.Key})
-	if err != nil {
-		return files.Match{}, err
-	}
-	im.clockLead = found.Now - time.Now().UnixMilli()
-	known, err := files.DecodePositions(found.Positions)
-	if err != nil {
-		return files.Match{}, err
+	var known []files.Position
+	for _, key := range f.Keys() {
+		found, err := im.client.Files.FindFile(ctx, &v1.FindFileRequest{Stream: im.stream, Key: key})
+		if err != nil {
+			return files.Match{}, err
+		}
+		im.clockLead = found.Now - time.Now().UnixMilli()
+		positions, err := files.DecodePositions(found.Positions)
+		if err != nil {
+			return files.Match{}, err
+		}
+		known = append(known, positions...)
 	}
 	return f.Resume(known, source)
 }
@@ -110,6 +111,8 @@ type Result struct {
 	// Uncountable says that none of those records could be counted. The stream
 	// has then taken none, and Outcome is what would have become of them.
 	Uncountable bool
+	// Notes are those of [files.File.Notes].
+	Notes []string
 }
 
 // Outcome is a tally, and the first rejects.
@@ -140,6 +143,7 @@ func (im *Importer) Import(ctx context.Context, in files.Input, source string) (
 	for result.Unit = f.Unit; ; {
 		result.Match, t.expected = match, match.Stored
 		err := t.run()
+		result.Notes = f.Notes()
 		if !errors.Is(err, errRewind) && (connect.CodeOf(err) != connect.CodeAborted || in.Pipe) {
 			return result, err
 		}

@@ -31,11 +31,12 @@ func Resend(ctx context.Context, service rpc.RecountServiceClient, wanted *v1.Fi
 	for _, input := range inputs {
 		why, err := s.sendFile(ctx, input)
 		if err != nil {
-			return notes, fmt.Errorf("%s: %w", input.Name, err)
+			return s.notes, fmt.Errorf("%s: %w", input.Name, err)
 		} else if why != "" {
-			notes = append(notes, input.Name+" is left out: "+why)
+			s.notes = append(s.notes, input.Name+" is left out: "+why)
 		}
 	}
+	notes = s.notes
 	var lacking []string
 	for _, p := range positions {
 		if !s.sent[p.Reader] {
@@ -55,6 +56,7 @@ type resender struct {
 	options files.Options
 	byKey   map[string][]files.Position
 	sent    map[string]bool // by reader
+	notes   []string
 }
 
 // sendFile sends a file for each import that it holds: there may be several,
@@ -67,12 +69,16 @@ func (s *resender) sendFile(ctx context.Context, input files.Input) (leftOut str
 	}
 	defer f.Close()
 	leftOut = "it does not hold all of any file that was imported into this stream"
-	for _, p := range s.byKey[f.Key] {
+	var known []files.Position
+	for _, key := range f.Keys() {
+		known = append(known, s.byKey[key]...)
+	}
+	for _, p := range known {
 		if err := f.Rewind(); err != nil {
 			return "", err
 		}
 		switch match, err := f.Resume([]files.Position{p}, ""); {
-		case errors.Is(err, files.ErrDiffers), match.Shorter:
+		case errors.Is(err, files.ErrDiffers), match.Shorter, err == nil && match.Stored == nil:
 			continue
 		case err != nil:
 			return "", err
@@ -83,6 +89,9 @@ func (s *resender) sendFile(ctx context.Context, input files.Input) (leftOut str
 			s.sent[p.Reader] = true
 			if err := s.sendRecords(ctx, f, p); err != nil {
 				return "", err
+			}
+			for _, note := range f.Notes() {
+				s.notes = append(s.notes, input.Name+": "+note)
 			}
 		}
 	}

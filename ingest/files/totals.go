@@ -1,0 +1,340 @@
+package files
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+)
+
+// The values of [Cells.Totals].
+const (
+	TotalsSkip  = "skip"  // a row that may be a total is one
+	TotalsCount = "count" // such a row is an event
+	TotalsOff   = "off"   // every row is an event
+)
+
+const (
+	// maxTotals bounds the memory for a file's totals.
+	maxTotals = 1 << 20
+	// maxNames bounds the labels that are remembered as names.
+	maxNames = 1 << 10
+)
+
+// evidence is what suggests that a row is a total. No one sign proves it: a
+// campaign may be named Total, lack a name, or cost as much as all the others.
+type evidence struct {
+	label label
+	// leads says that the label is the row's first cell.
+	leads bool
+	// namesGroup says that the label is as "Brand Total" is below a row of "Brand".
+	namesGroup bool
+	// blank says that the row lacks a cell which the events have.
+	blank bool
+	// top and bottom say that no event stands above it, or between it and the next such row or the end.
+	top, bottom bool
+	match
+	// large says that its numbers are large enough for a total of the group above.
+	large bool
+}
+
+type verdict int
+
+const (
+	isEvent verdict = iota
+	isUnsure
+	isTotal
+)
+
+func (e evidence) verdict() verdict {
+	var sure, possible bool
+	edge, equal := e.top || e.bottom, e.agreement >= repeats
+	switch {
+	case e.label == caption:
+		sure = e.blank || equal || edge && e.leads && e.large
+		possible = edge
+	case e.label == word || e.namesGroup:
+		sure = e.agreement == addsUp || e.blank && (equal || e.large) || equal && e.namesGroup || equal && e.bottom && e.digits >= 2
+		possible = e.blank || equal && e.digits >= 2 || e.agreement == nearly && edge
+	case e.label == phrase:
+		sure = e.blank && equal
+		possible = edge && (e.blank && e.large || e.agreement == addsUp && e.digits >= 3)
+	case e.blank:
+		sure = edge && e.agreement == addsUp && e.digits >= 3
+		possible = e.agreement == addsUp && e.digits >= 2 || edge && (e.digits >= 3 || e.agreement == nearly && e.digits != 1)
+	default:
+		possible = edge && e.agreement == addsUp && e.digits >= 4
+	}
+	switch {
+	case sure:
+		return isTotal
+	case possible:
+		return isUnsure
+	}
+	return isEvent
+}
+
+func (e evidence) String() string {
+	var signs []string
+	if e.blank {
+		signs = append(signs, "lacks a cell that other rows have")
+	}
+	if e.agreement != differs {
+		signs = append(signs, map[agreement]string{nearly: "is near the sum of other rows", repeats: "repeats the numbers of the row beside it", addsUp: "is the sum of other rows"}[e.agreement])
+	}
+	return cmp.Or(strings.Join(signs, " and "), "stands where totals do")
+}
+
+// candidate is a row that may be a total.
+type candidate struct {
+	line int64
+	sums
+	evidence
+	// text is its label, and place is the column of that or of its first blank.
+	text   string
+	place  int
+	blanks []int
+}
+
+// totalFinder tells a table's total rows from its events, in one pass.
+//
+// The rows are runs of events with candidates between them. Each candidate is
+// judged when the next comes, against the runs on either side and all events so
+// far. The first and last rows are judged at the end too, against all the rest.
+type totalFinder struct {
+	mode string
+	// filled says which columns have a value in every event so far.
+	filled []bool
+	// names are labels that have turned out to be those of events.
+	names map[string]bool
+
+	// above is the events from the last total to pending, run those since, and all those before run.
+	all, above, run sums
+	// since holds, by column, what all was at the last total with its label in or before that column.
+	since   map[int]sums
+	pending *candidate
+	// first and last are the table's outer rows, if they have been taken for events.
+	first    *candidate
+	last     candidate
+	previous cells
+
+	// headed says that the table starts with a total, so that others may stand above their groups too.
+	headed bool
+	// lines are those of the totals, in order.
+	lines []int64
+	// lone is a subtotal known only by its sum, until a total at either end of the table bears it out.
+	lone *candidate
+	// namesake is the first event that is labelled as a total is.
+	namesake *candidate
+	doubt    doubt
+}
+
+func newTotalFinder(mode string, sample [][]string, width, summed int) *totalFinder {
+	f := &totalFinder{mode: mode, filled: make([]bool, width), names: map[string]bool{}, since: map[int]sums{},
+		all: newSums(summed), above: newSums(summed), run: newSums(summed), last: candidate{sums: newSums(summed)}}
+	sample = slices.DeleteFunc(slices.Clone(sample), func(row []string) bool {
+		return len(row) < width || slices.ContainsFunc(row, func(cell string) bool { kind, _ := readLabel([]byte(cell)); return kind >= word })
+	})
+	for i := range f.filled {
+		f.filled[i] = len(sample) > 0 && 2*count(sample, func(row []string) bool { return isNoValue([]byte(row[i])) }) <= len(sample)
+	}
+	return f
+}
+
+// add takes the next row, and the numbers in it.
+func (f *totalFinder) add(line int64, row *cells, numbers sums) {
+	isFirst := f.pending == nil && f.all.rows+f.run.rows == 0
+	if c := f.examine(row, false); c != nil || isFirst {
+		c = cmp.Or(c, new(candidate))
+		f.closeRun()
+		c.line, c.sums, c.top = line, numbers.clone(), f.all.rows == 0
+		f.pending, f.last.line = c, 0
+	} else {
+		f.run.add(numbers)
+		f.last.line, f.last.rows = line, 1
+		copy(f.last.values, numbers.values)
+	}
+	f.previous.joined, f.previous.ends = append(f.previous.joined[:0], row.joined...), append(f.previous.ends[:0], row.ends...)
+}
+
+// examine returns a row as a candidate if it has a label or a blank.
+func (f *totalFinder) examine(row *cells, namesToo bool) (c *candidate) {
+	for i, filled := range f.filled {
+		cell := row.cell(i)
+		if filled && isNoValue(cell) {
+			if c == nil {
+				c = &candidate{place: i}
+			}
+			c.blank, c.blanks = true, append(c.blanks, i)
+		} else if mayBeLabel(cell) && (namesToo || !f.names[string(cell)]) {
+			f.noteLabel(&c, i, cell)
+		}
+	}
+	if c != nil && c.blank && !namesToo {
+		return f.examine(row, true)
+	}
+	return c
+}
+
+func (f *totalFinder) noteLabel(found **candidate, place int, cell []byte) {
+	kind, rest := readLabel(cell)
+	if kind == noLabel {
+		f.noteName(string(cell), maxNames/2) // only to save time
+		return
+	} else if *found == nil {
+		*found = new(candidate)
+	}
+	namesGroup := kind == phrase && place < len(f.previous.ends) && bytes.EqualFold(f.previous.cell(place), []byte(rest))
+	if c := *found; kind > c.label || namesGroup && c.label == phrase {
+		c.label, c.text, c.place, c.leads, c.namesGroup = kind, string(cell), place, place == 0, namesGroup
+	}
+}
+
+func (f *totalFinder) noteName(text string, limit int) {
+	if len(f.names) < limit {
+		f.names[text] = true
+	}
+}
+
+// closeRun judges the pending candidate, now that the run below it is whole.
+func (f *totalFinder) closeRun() {
+	if c := f.pending; c != nil {
+		f.pending, c.bottom = nil, f.run.rows == 0 && !c.top
+		f.compare(c, f.run)
+		if c.top && c.verdict() != isTotal {
+			f.first = c // settle knows more
+			f.takeEvent(c)
+		} else if f.decide(c) {
+			f.takeTotal(c)
+		} else {
+			f.takeEvent(c)
+			for _, i := range c.blanks {
+				f.filled[i] = false
+			}
+			if !c.namesGroup {
+				f.noteName(c.text, maxNames)
+			}
+		}
+	}
+	f.all.add(f.run)
+	f.above.add(f.run)
+	f.run.reset()
+}
+
+// compare matches a candidate with each set of rows that it could be the total of.
+func (f *totalFinder) compare(c *candidate, below sums) {
+	c.match, c.large = c.against(f.above).best(c.against(f.all)), c.reaches(f.above)
+	if c.top || f.headed {
+		c.match = c.best(c.against(below))
+	}
+	if since, found := f.since[c.place]; found {
+		c.match = c.best(c.against(f.all.minus(since)))
+	}
+	if first := f.first; first != nil && (first.label != noLabel || first.blank) {
+		c.match = c.best(c.against(f.all.minus(first.sums)))
+	}
+	if c.top {
+		c.large = c.reaches(below)
+	}
+}
+
+// decide reports whether a candidate is to be left out.
+func (f *totalFinder) decide(c *candidate) bool {
+	switch c.verdict() {
+	case isTotal:
+		return true
+	case isUnsure:
+		f.noteDoubt(c)
+		return f.mode == TotalsSkip
+	}
+	if c.label >= word && f.namesake == nil {
+		f.namesake = c
+	}
+	return false
+}
+
+func (f *totalFinder) noteDoubt(c *candidate) {
+	f.addDoubt(c, fmt.Sprintf("%v, so it could be a total or an event; leave such rows out with --totals %s, or count them with --totals %s", c.evidence, TotalsSkip, TotalsCount))
+}
+
+func (f *totalFinder) addDoubt(c *candidate, why string) {
+	if f.mode == "" {
+		row := "the row"
+		if c.text != "" {
+			row += fmt.Sprintf(" %.60q", c.text)
+		}
+		f.doubt = doubt{max(f.doubt.through, c.line), cmp.Or(f.doubt.err, fmt.Errorf("line %d: %s %s", c.line, row, why))}
+	}
+}
+
+func (f *totalFinder) takeEvent(c *candidate) {
+	f.all.add(c.sums)
+	f.above.add(c.sums)
+}
+
+func (f *totalFinder) takeTotal(c *candidate) {
+	if len(f.lines) == maxTotals {
+		f.doubt = doubt{math.MaxInt64, fmt.Errorf("it is over the limit of %d total rows; export it without them", maxTotals)}
+		return
+	}
+	at, _ := slices.BinarySearch(f.lines, c.line)
+	f.lines = slices.Insert(f.lines, at, c.line)
+	if len(f.lines) == 1 && c.label == word && !c.blank && !c.top && !c.bottom {
+		f.lone = c
+	} else {
+		f.lone = nil
+	}
+	f.headed = f.headed || c.top
+	f.checkMultiple(c)
+	f.above.reset()
+	now := f.all.clone()
+	f.since[c.place] = now
+	for place := range f.since {
+		if place > c.place {
+			f.since[place] = now
+		}
+	}
+}
+
+// checkMultiple notices subtotals that look like any other row, as in a pivot table's compact layout.
+func (f *totalFinder) checkMultiple(c *candidate) {
+	if !c.bottom || c.agreement >= repeats || c.label == noLabel {
+		return
+	}
+	for levels := 2; levels <= 4 && int64(levels) <= f.all.rows; levels++ {
+		if m := c.against(f.all.times(1 / float64(levels))); m.agreement == addsUp && (m.digits >= 3 || c.label == caption) {
+			f.addDoubt(c, fmt.Sprintf("is a total, and the rows above add up to %d times as much, so some may be subtotals; "+
+				"remove those, or count them all with --totals %s", levels, TotalsSkip))
+		}
+	}
+}
+
+// settle judges the rows so far as the whole table. More may follow, as they do
+// in a pipe, but no row is judged again.
+func (f *totalFinder) settle(more bool) {
+	f.closeRun()
+	if last := &f.last; last.line > 0 {
+		c := cmp.Or(f.examine(&f.previous, true), new(candidate))
+		c.line, c.sums, c.namesGroup = last.line, last.clone(), false
+		f.all, f.above, f.pending, last.line = f.all.minus(c.sums), f.above.minus(c.sums), c, 0
+		f.closeRun()
+	}
+	if c := f.first; c != nil {
+		rest := f.all.minus(c.sums)
+		f.first, c.match, c.large = nil, c.best(c.against(rest)), c.reaches(rest)
+		if more && c.large && rest.rows > 1 && c.agreement == differs {
+			c.agreement = nearly // the rows to come may make up the difference
+		}
+		if f.decide(c) {
+			f.all = rest
+			f.takeTotal(c)
+		}
+	}
+	if c := f.lone; c != nil && !more {
+		if f.noteDoubt(c); f.mode == TotalsCount {
+			f.lines = f.lines[:0]
+		}
+	}
+}
