@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/bits"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -107,6 +108,9 @@ func (f FieldSighting) after(summers []*Summer, field int) FieldSighting {
 	return f
 }
 
+// plainWords is what a like spelling may add to a name. Any token is shown it, and other keys may hold data, such as an address.
+var plainWords = regexp.MustCompile(`^[\pL_. -]{1,32}\d{0,2}$`)
+
 // likeSpelling returns a key of recent events that no rule reads and that may stand for a field, or "".
 func (s *Summer) likeSpelling(name string) string {
 	keys := slices.DeleteFunc(s.scanner.Keys(), func(key string) bool {
@@ -118,7 +122,8 @@ func (s *Summer) likeSpelling(name string) string {
 			return nearest
 		}
 		for _, key := range keys {
-			if rest, found := strings.CutPrefix(strings.ToLower(key), strings.ToLower(name)); found && rest != "" || endsInWord(key, name) {
+			before, after, found := strings.Cut(strings.ToLower(key), strings.ToLower(name))
+			if found && plainWords.MatchString(before+after) && (before == "" || endsInWord(key, name)) {
 				return key
 			}
 		}

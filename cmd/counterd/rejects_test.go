@@ -21,7 +21,7 @@ rollups:
 	run := at(t, s.URL)
 	const private = "ann@example.com"
 	// A caller is told of its own events.
-	run("import ads --token w "+tempFile(t, "ads.jsonl", `{"time":"2025-03-01T10:00:00Z","cost":1,"user":"ann@example.com"}
+	run("import ads --token w "+tempFile(t, "ads.jsonl", `{"time":"2025-03-01T10:00:00Z","cost":1,"user":"ann@example.com","visitor_ann@example.com":1}
 {"time":"2025-03-01T10:00:00Z","cost":"ann@example.com"}
 {"time":"ann@example.com"}
 {"user":ann@example.com}
