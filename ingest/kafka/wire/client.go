@@ -3,7 +3,8 @@
 //
 // It hands over only committed records whose checksums hold, never skips one
 // silently, and keeps responses and decoded records within one memory budget.
-// It keeps no position and retries nothing. A Client may be shared between goroutines.
+// It keeps no position, honours quotas, and retries only a request whose connection
+// the broker had closed. A Client may be shared between goroutines.
 package wire
 
 import (
@@ -22,6 +23,9 @@ import (
 )
 
 const clientID = "counterd"
+
+// errUnsupported marks a request of which the broker has no version that we speak.
+var errUnsupported = errors.New("it offers no version")
 
 // Options say how to reach a cluster.
 type Options struct {
@@ -42,14 +46,14 @@ type Client struct {
 	dials   atomic.Uint64
 
 	mu      sync.Mutex
-	links   map[string]*link
+	links   map[route]*link
 	members []string // the brokers that the cluster last listed
 	guide   string   // the broker that last described the cluster
 }
 
 // NewClient returns a client that connects when it is first used.
 func NewClient(options Options) *Client {
-	c := &Client{options: options, memory: newMemory(options.Memory), links: map[string]*link{}}
+	c := &Client{options: options, memory: newMemory(options.Memory), links: map[route]*link{}}
 	c.life, c.close = context.WithCancel(context.Background())
 	return c
 }
@@ -60,7 +64,13 @@ func (c *Client) Close() { c.close() }
 // Dials counts the connections made. While it stands still, each address leads to the same broker.
 func (c *Client) Dials() uint64 { return c.dials.Load() }
 
-// link is the pool of connections to one address.
+// route names a link. Fetches have their own, so that the lag stays known while a quota holds them back.
+type route struct {
+	addr    string
+	fetches bool
+}
+
+// link is a pool of connections to one address.
 //
 // A transport can route by broker id, but from a table that it refreshes only
 // every few seconds, and it then reports any failure as "Broker Not Available".
@@ -70,19 +80,24 @@ type link struct {
 	addr      net.Addr
 	transport *kafka.Transport
 	login     login
+	throttle  *throttle // passes to the link that replaces this one
 	dials     *atomic.Uint64
 	life      context.Context
 	close     context.CancelCauseFunc
 	versions  *kmsg.ApiVersionsResponse // guarded by Client.mu
 }
 
-func (c *Client) link(addr string) (*link, *kmsg.ApiVersionsResponse) {
+func (c *Client) link(to route) (*link, *kmsg.ApiVersionsResponse) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if l := c.links[addr]; l != nil && l.life.Err() == nil {
-		return l, l.versions
+	old := c.links[to]
+	if old != nil && old.life.Err() == nil {
+		return old, old.versions
 	}
-	l := &link{addr: kafka.TCP(addr), dials: &c.dials}
+	l := &link{addr: kafka.TCP(to.addr), dials: &c.dials, throttle: new(throttle)}
+	if old != nil {
+		l.throttle = old.throttle
+	}
 	l.life, l.close = context.WithCancelCause(c.life)
 	l.transport = &kafka.Transport{
 		Dial:           l.dial,
@@ -97,7 +112,7 @@ func (c *Client) link(addr string) (*link, *kmsg.ApiVersionsResponse) {
 		l.transport.SASL = &l.login
 	}
 	context.AfterFunc(l.life, l.transport.CloseIdleConnections)
-	c.links[addr] = l
+	c.links[to] = l
 	return l, nil
 }
 
@@ -132,22 +147,32 @@ type call struct {
 
 // send returns the broker's response and, for a budgeted call, the buffer that it points into.
 func (c *Client) send(ctx context.Context, addr string, call call) (kmsg.Response, *buffer, error) {
-	l, versions := c.link(addr)
-	response, held, err := c.sendOn(ctx, l, versions, call)
-	if err == nil {
-		return response, held, nil
+	for retried := false; ; retried = true {
+		l, versions := c.link(route{addr, call.budgeted})
+		response, held, err := c.sendOn(ctx, l, versions, call)
+		if err == nil {
+			l.throttle.observe(response)
+			return response, held, nil
+		}
+		if ctx.Err() != nil {
+			return nil, nil, context.Cause(ctx)
+		}
+		if !errors.Is(err, ErrTooLarge) && !errors.Is(err, errUnsupported) {
+			// The broker's other connections are as likely to be dead, and it may come back as another version.
+			l.close(err)
+		}
+		// A healthy broker hangs up on a connection whose SASL session has expired (KIP-368).
+		// All our requests can be repeated, so only a new link's failure counts.
+		if retried || versions == nil || !hungUp(err) {
+			return nil, nil, fmt.Errorf("broker %s: %w", addr, l.login.explain(err))
+		}
 	}
-	if ctx.Err() != nil {
-		return nil, nil, context.Cause(ctx)
-	}
-	if !errors.Is(err, ErrTooLarge) {
-		// The broker's other connections are as likely to be dead, and it may come back as another version.
-		l.close(err)
-	}
-	return nil, nil, fmt.Errorf("broker %s: %w", addr, l.login.explain(err))
 }
 
 func (c *Client) sendOn(ctx context.Context, l *link, versions *kmsg.ApiVersionsResponse, next call) (kmsg.Response, *buffer, error) {
+	if err := l.throttle.wait(ctx); err != nil {
+		return nil, nil, err
+	}
 	if versions == nil {
 		// The transport asks too, but reports no version above those that kafka-go knows.
 		response, _, err := c.roundTrip(ctx, l, call{request: kmsg.NewPtrApiVersionsRequest()})
@@ -166,6 +191,6 @@ func (c *Client) sendOn(ctx context.Context, l *link, versions *kmsg.ApiVersions
 			return c.roundTrip(ctx, l, next)
 		}
 	}
-	return nil, nil, fmt.Errorf("it offers no version of %s from %d to %d",
-		kmsg.NameForKey(next.request.Key()), next.oldest, next.newest)
+	return nil, nil, fmt.Errorf("%w of %s from %d to %d",
+		errUnsupported, kmsg.NameForKey(next.request.Key()), next.oldest, next.newest)
 }

@@ -144,3 +144,17 @@ func TestFetchesShareTheBudgetAndGiveItBack(t *testing.T) {
 		t.Fatalf("%+v, %v", fetched, err)
 	}
 }
+
+// A broker hangs up at the first request after a connection's SASL session has expired.
+func TestReconnectsOnceWhenTheBrokerHangsUp(t *testing.T) {
+	broker, client := connect(t, Options{})
+	at := lead(t, client)
+	for hangUps := 1; hangUps <= 2; hangUps++ {
+		for range hangUps {
+			broker.ControlKey(int16(kmsg.ListOffsets), func(kmsg.Request) (kmsg.Response, error, bool) { return nil, errors.New("expired"), true })
+		}
+		if err := client.Offsets(t.Context(), []Lead{at}, End)[at.Partition].Err; (err != nil) != (hangUps == 2) {
+			t.Fatalf("after hanging up %d times: %v", hangUps, err)
+		}
+	}
+}

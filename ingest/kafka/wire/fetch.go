@@ -25,7 +25,9 @@ type Fetched struct {
 	Bytes int
 	// ByName says that the broker took no topic ids, so nothing proves which log answered.
 	ByName bool
-	buffer *buffer
+	// Throttle is the delay that a quota has imposed. The parts may then be empty, though there are records.
+	Throttle time.Duration
+	buffer   *buffer
 }
 
 // Release gives the memory back. The parts must not be decoded afterwards.
@@ -77,7 +79,7 @@ func (c *Client) Fetch(ctx context.Context, addr string, wants []Want, wait time
 		return nil, fmt.Errorf("broker %s: %w", addr, err)
 	}
 	fetched := readFetch(response, wants)
-	fetched.buffer = held
+	fetched.buffer, fetched.Throttle = held, time.Duration(max(response.ThrottleMillis, 0))*time.Millisecond
 	return fetched, nil
 }
 

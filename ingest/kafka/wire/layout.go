@@ -39,12 +39,13 @@ type Lead struct {
 	Partition
 	TopicID TopicID
 	Addr    string // empty while there is no leader
-	Epoch   int32  // -1 on brokers before Kafka 2.1
+	Epoch   int32  // -1 on brokers before Kafka 2.4
 }
 
 // Layout is what a broker knows of some topics.
 type Layout struct {
 	Cluster string
+	Brokers []string // their addresses, in order
 	Topics  map[string]Topic
 }
 
@@ -116,23 +117,28 @@ func (c *Client) LayoutAt(ctx context.Context, addr string, topics []string) (La
 		addrs[b.NodeID] = hostPort(b.Host, b.Port)
 		members = append(members, addrs[b.NodeID])
 	}
+	slices.Sort(members)
 	c.mu.Lock()
 	c.members = members
 	c.mu.Unlock()
 
-	layout := Layout{Topics: make(map[string]Topic, len(topics))}
+	layout := Layout{Brokers: members, Topics: make(map[string]Topic, len(topics))}
 	if response.ClusterID != nil {
 		layout.Cluster = *response.ClusterID
 	}
 	for _, t := range response.Topics {
 		if t.Topic != nil {
-			layout.Topics[*t.Topic] = readTopic(t, addrs)
+			layout.Topics[*t.Topic] = readTopic(t, addrs, response.Version >= reliableEpochs)
 		}
 	}
 	return layout, nil
 }
 
-func readTopic(t kmsg.MetadataResponseTopic, addrs map[int32]string) Topic {
+// reliableEpochs is the first version of Metadata whose leader epochs can be used. Older
+// brokers report stale ones during a reassignment, which the leader then refuses (KAFKA-9212).
+const reliableEpochs = 9
+
+func readTopic(t kmsg.MetadataResponseTopic, addrs map[int32]string, withEpochs bool) Topic {
 	switch t.ErrorCode {
 	case 0:
 	case kerr.UnknownTopicOrPartition.Code:
@@ -146,7 +152,9 @@ func readTopic(t kmsg.MetadataResponseTopic, addrs map[int32]string) Topic {
 	}
 	for _, p := range t.Partitions {
 		if p.Partition >= 0 && int(p.Partition) < len(leads) {
-			leads[p.Partition].Addr, leads[p.Partition].Epoch = addrs[p.Leader], p.LeaderEpoch
+			if leads[p.Partition].Addr = addrs[p.Leader]; withEpochs {
+				leads[p.Partition].Epoch = p.LeaderEpoch
+			}
 		}
 	}
 	return Topic{Leads: leads}

@@ -40,9 +40,13 @@ func (s loginSteps) Next(ctx context.Context, challenge []byte) (bool, []byte, e
 	return done, response, err
 }
 
+// hungUp reports whether the other side closed the connection.
+func hungUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+}
+
 // explain names the likely cause of a connection's failure.
 func (l *login) explain(err error) error {
-	hungUp := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET)
 	switch {
 	case errors.Is(err, kafka.SASLAuthenticationFailed):
 		return ErrLogin
@@ -50,9 +54,9 @@ func (l *login) explain(err error) error {
 		return fmt.Errorf("it does not offer the SASL mechanism %s", l.Name())
 	case errors.Is(err, kafka.IllegalSASLState):
 		return errors.New("it does not expect a SASL login on this port")
-	case hungUp && l.begun.Load() && !l.accepted.Load():
+	case hungUp(err) && l.begun.Load() && !l.accepted.Load():
 		return fmt.Errorf("it hung up during the login, so most likely %w", ErrLogin)
-	case hungUp:
+	case hungUp(err):
 		return fmt.Errorf("it closed the connection; if it is running, check kafka.tls and kafka.sasl: %w", err)
 	}
 	return err

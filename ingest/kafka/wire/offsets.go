@@ -79,7 +79,14 @@ func (c *Client) EpochEnds(ctx context.Context, leads []Lead, epochs map[Partiti
 				Partition: lead.Index, CurrentLeaderEpoch: lead.Epoch, LeaderEpoch: epochs[lead.Partition],
 			})
 		}
-		response, _, err := c.send(ctx, addr, call{request: request, oldest: 2, newest: 4})
+		// Before version 3 the request was for brokers, and needs their permissions.
+		response, _, err := c.send(ctx, addr, call{request: request, oldest: 3, newest: 4})
+		if errors.Is(err, errUnsupported) {
+			for _, lead := range leads {
+				answer(lead.Partition, -1, 0)
+			}
+			return nil
+		}
 		if err != nil {
 			return err
 		}
