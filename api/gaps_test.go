@@ -7,12 +7,13 @@ import (
 	"counterd/counters"
 	"counterd/engine/enginetest"
 	"counterd/ingest/ingesttest"
+	"counterd/ingest/kafka"
 )
 
 func TestALossBeforeTheOldestBucketIsAGap(t *testing.T) {
 	rig := ingesttest.New(t, "streams: {s: {}}\nrollups: {r: {stream: s, every: [day], counters: {n: {}}}}")
 	rig.Send("s", rig.Chunk("t/0", 0, `{}`))
-	losses := []Loss{{Message: "lost", Until: enginetest.Start.Add(-72 * time.Hour)}}
+	losses := []kafka.GapReport{{Message: "lost", Until: enginetest.Start.Add(-72 * time.Hour)}}
 	for from, want := range map[string]int{"": 1, "2026-12-01": 1, "2026-12-10": 0} {
 		result, err := rig.Query(counters.Query{Rollup: "r", From: from})
 		if err != nil {

@@ -15,6 +15,7 @@ import (
 	v1 "counterd/api/counterd/v1"
 	"counterd/counters"
 	"counterd/engine"
+	"counterd/ingest/kafka"
 	"counterd/internal/cores"
 	"counterd/internal/fault"
 )
@@ -195,7 +196,7 @@ func (g *groupMaps) describe(group []counters.GroupValue) map[string]string {
 	return described
 }
 
-func describeGaps(result *counters.Result, losses []Loss) (gaps []*v1.Gap) {
+func describeGaps(result *counters.Result, losses []kafka.GapReport) (gaps []*v1.Gap) {
 	for _, gap := range result.Gaps {
 		described := &v1.Gap{Kind: gap.Kind, Counter: gap.Counter, Message: gap.Message}
 		if gap.Events > 0 {
@@ -203,12 +204,7 @@ func describeGaps(result *counters.Result, losses []Loss) (gaps []*v1.Gap) {
 		}
 		gaps = append(gaps, described)
 	}
-	// A record may hold an event of any age, so only a range that starts after a loss is clear of it.
-	for _, loss := range losses {
-		if loss.Until.IsZero() || !result.Asked.After(loss.Until) {
-			gaps = append(gaps, &v1.Gap{Kind: "lost_offsets", Message: loss.Message})
-		}
-	}
+	gaps = append(gaps, describeLosses(losses, result.Asked)...)
 	if result.Rollup.Retired {
 		gaps = append(gaps, &v1.Gap{Kind: "rollup_removed", Message: "the rollup has left the config, and counts no new events"})
 	}

@@ -35,7 +35,7 @@ func (s *RecountService) Audit(ctx context.Context, request *v1.AuditRequest, re
 		return err
 	}
 	result := &v1.AuditResult{Events: found.Events, Checked: found.Checked, Differing: found.Differing, Unchecked: found.Unchecked,
-		Uncovered: bucketRuns(found.Uncovered), Notes: found.Notes}
+		Uncovered: bucketRuns(found.Uncovered), Notes: found.Notes, Gaps: describeLosses(found.Losses, found.Oldest)}
 	for _, d := range found.Differences {
 		for _, text := range []*string{&d.Row, &d.Counter, d.Stored} { // a cell that no event made may hold any bytes
 			if text != nil {

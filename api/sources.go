@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/ingest/kafka"
 )
 
 // Sources are the readers that feed streams from Kafka. A stream that has
@@ -26,12 +27,15 @@ type Progress struct {
 	Lag      int64
 	LagKnown bool
 	Reached  *timestamppb.Timestamp
-	Losses   []Loss
+	Losses   []kafka.GapReport
 }
 
-// Loss is a run of records that will never be counted.
-type Loss struct {
-	Message string
-	// Until is the latest time that their events can have had; zero if unknown.
-	Until time.Time
+// describeLosses returns the gaps in a stream's topics that may affect the counts from a time on.
+func describeLosses(losses []kafka.GapReport, from time.Time) (gaps []*v1.Gap) {
+	for _, loss := range losses {
+		if loss.Affects(from) {
+			gaps = append(gaps, &v1.Gap{Kind: loss.Kind, Message: loss.Message})
+		}
+	}
+	return gaps
 }

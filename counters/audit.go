@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sort"
+	"time"
 
 	"counterd/counters/bucket"
 	"counterd/engine"
@@ -38,6 +39,9 @@ func NewAudit(e *engine.Engine, v *engine.View, s *Stream, name string, memory i
 	a.cutoffs = []cutoffs{marks}
 	return a, nil
 }
+
+// Oldest returns the start of the oldest bucket that the rollup may still hold.
+func (a *Audit) Oldest() time.Time { return time.Unix(a.cutoffs[0].oldest(a.rollup.Sizes), 0) }
 
 // Findings are what an audit has found. Cells that have expired are left out.
 type Findings struct {

@@ -19,7 +19,7 @@ func init() {
 type auditCmd struct {
 	Rollup string `arg:"" help:"The rollup to check."`
 	Limit  int32  `default:"100" help:"List at most this many cells; all are counted."`
-	Strict bool   `help:"Fail also if any cell or bucket could not be checked."`
+	Strict bool   `help:"Fail also if any cell or bucket could not be checked, or if Kafka records were never counted."`
 	formatFlag
 	historyFlags
 }
@@ -35,6 +35,9 @@ func (cmd *auditCmd) Run(ctx context.Context, std *stdio) error {
 		return err
 	}
 	std.noteBuckets("not checked, since the sources no longer cover them:", result.Uncovered)
+	for _, gap := range result.Gaps {
+		std.note("gap: %s", gap.Message)
+	}
 	std.notes(result.Notes)
 	std.note("events read: %s; cells checked: %s; differing: %s; not checked: %s",
 		humanize.Comma(result.Events), humanize.Comma(result.Checked), humanize.Comma(result.Differing), humanize.Comma(result.Unchecked))
@@ -45,6 +48,8 @@ func (cmd *auditCmd) Run(ctx context.Context, std *stdio) error {
 		return fmt.Errorf("nothing of rollup %s could be checked", cmd.Rollup)
 	case incomplete && cmd.Strict:
 		return fmt.Errorf("not all of rollup %s could be checked", cmd.Rollup)
+	case len(result.Gaps) > 0 && cmd.Strict:
+		return fmt.Errorf("rollup %s agrees with the records that were read, but lacks those in the gaps", cmd.Rollup)
 	}
 	return nil
 }

@@ -127,6 +127,8 @@ func TestApacheCluster(t *testing.T) {
 			fmt.Sprintf(login, "plain", "plain.Plain", ` user_reader="sesame"`),
 			fmt.Sprintf(login, "scram-sha-256", "scram.Scram", ""),
 			fmt.Sprintf(login, "scram-sha-512", "scram.Scram", ""),
+			fmt.Sprintf("listener.name.secure.plain.connections.max.reauth.ms=%d", sessionLife.Milliseconds()),
+			"quota.window.num=2", // so that a quota allows a burst of only a second
 		}
 	}})
 	if err != nil {
@@ -149,6 +151,21 @@ func TestApacheCluster(t *testing.T) {
 		}
 	})
 
+	t.Run("sessions expire", func(t *testing.T) {
+		sessionStory(newRig(t, cluster.Addrs()), fmt.Sprintf("127.0.0.1:%d", securePorts[0]), &tls.Config{RootCAs: trusted})
+	})
+
+	t.Run("quota", func(t *testing.T) { quotaStory(newRig(t, cluster.Addrs())) })
+
+	t.Run("two clusters", func(t *testing.T) {
+		other, err := apache.Shared(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer other.Close()
+		twoClustersStory(newRig(t, cluster.Addrs()), other.Addrs()[0])
+	})
+
 	t.Run("a broker dies", func(t *testing.T) {
 		r := newRig(t, cluster.Addrs())
 		r.must(broker.CreateTopic(r.ctx, r.addrs, broker.Topic{Name: r.topic, Partitions: 2, Replicas: 2}))
@@ -167,6 +184,59 @@ func TestApacheCluster(t *testing.T) {
 		round(2)
 		r.awaitHealthy()
 	})
+}
+
+// sessionLife is long enough that a busy machine does not see a new session expire unused.
+const sessionLife = 3 * time.Second
+
+// sessionStory reads through the end of its connections' SASL sessions.
+func sessionStory(r *rig, secureAddr string, secure *tls.Config) {
+	r.create(1)
+	producer := r.producer()
+	r.addrs, r.config.TLS, r.config.SASL = []string{secureAddr}, secure, &SASL{"PLAIN", "reader", "sesame"}
+	r.start()
+	r.awaitHealthy()
+	dials := r.client.wire.Dials()
+	for began := time.Now(); time.Since(began) < sessionLife*3/2; time.Sleep(time.Millisecond) {
+		if status := r.Status(); !status.LagKnown {
+			r.Fatalf("after %s: %+v", time.Since(began), status)
+		}
+	}
+	r.must(producer.ProduceSync(r.ctx, records(0, "a")...).FirstErr())
+	if r.expect("a"); r.client.wire.Dials() == dials {
+		r.Fatal("no session has expired")
+	}
+}
+
+func quotaStory(r *rig) {
+	const bytesASecond = 100 << 10
+	r.create(1)
+	producer := r.producer(kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerBatchMaxBytes(bytesASecond/5))
+	setQuota := func(remove bool) {
+		request := kmsg.NewPtrAlterClientQuotasRequest()
+		request.Entries = []kmsg.AlterClientQuotasRequestEntry{{
+			Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "client-id", Name: new("counterd")}},
+			Ops:    []kmsg.AlterClientQuotasRequestEntryOp{{Key: "consumer_byte_rate", Value: bytesASecond, Remove: remove}},
+		}}
+		response, err := request.RequestWith(r.ctx, producer)
+		if r.must(err); response.Entries[0].ErrorCode != 0 {
+			r.Fatalf("%+v", response.Entries)
+		}
+	}
+	setQuota(false)
+	defer setQuota(true)
+	r.start()
+	words := strings.Fields(strings.Repeat(strings.Repeat("x", 1<<10)+" ", 2*bytesASecond>>10))
+	var sent []string
+	// The leader may learn of the quota a little later.
+	for round := 0; round < 20 && !strings.Contains(strings.Join(r.Status().Notices, ""), "quota"); round++ {
+		r.must(producer.ProduceSync(r.ctx, records(0, strings.Join(words, " "))...).FirstErr())
+		sent = append(sent, words...)
+		r.expect(strings.Join(sent, " "))
+	}
+	if status := r.awaitHealthy(); !strings.Contains(strings.Join(status.Notices, ""), "quota") {
+		r.Fatalf("%+v", status)
+	}
 }
 
 func (r *rig) addScramUser() {

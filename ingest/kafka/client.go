@@ -54,9 +54,10 @@ type SASL struct {
 
 // Client holds the connections and the memory that its readers share.
 type Client struct {
-	wire *wire.Client
-	log  *slog.Logger
-	tick time.Duration
+	wire  *wire.Client
+	seeds []string
+	log   *slog.Logger
+	tick  time.Duration
 }
 
 // NewClient checks the config. It does not connect, so it works while the brokers are down.
@@ -73,8 +74,9 @@ func NewClient(config Config) (*Client, error) {
 			Seeds: config.Brokers, TLS: config.TLS, SASL: mechanism,
 			Memory: cmp.Or(config.Memory, DefaultMemory), Timeout: 10 * time.Second,
 		}),
-		log:  cmp.Or(config.Logger, slog.Default()),
-		tick: cmp.Or(config.tick, time.Second),
+		seeds: config.Brokers,
+		log:   cmp.Or(config.Logger, slog.Default()),
+		tick:  cmp.Or(config.tick, time.Second),
 	}, nil
 }
 

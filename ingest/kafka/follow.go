@@ -67,7 +67,10 @@ func (r *Reader) arrange(ctx context.Context, layout wire.Layout) (trouble error
 	if layout.Cluster != before.layout.Cluster {
 		r.endLanes(nil)
 	}
-	if r.displaced(layout.Cluster) {
+	if before.layout.Topics == nil || layout.Cluster != before.layout.Cluster || differentTopics(layout, before.layout) {
+		r.compareSeeds(ctx) // before anything of a new log is read
+	}
+	if r.seedConflict() != nil || r.displaced(layout.Cluster) {
 		r.setLayout(layout)
 		return nil
 	}
@@ -166,22 +169,21 @@ func (r *Reader) adopt(ctx context.Context, topic string, layout wire.Layout) er
 	if seen(0) {
 		return nil
 	}
-	leads, mark := layout.Topics[topic].Leads, wire.Start
-	if r.options.Latest {
-		mark = wire.Stable
-	}
-	starts := r.client.wire.Offsets(ctx, leads, mark)
+	leads := layout.Topics[topic].Leads
+	starts, ends := r.client.wire.Offsets(ctx, leads, wire.Start), r.client.wire.Offsets(ctx, leads, wire.Stable)
 	for _, lead := range leads {
-		if err := starts[lead.Partition].Err; err != nil {
+		if err := cmp.Or(starts[lead.Partition].Err, ends[lead.Partition].Err); err != nil {
 			return fmt.Errorf("find where to begin in %s: %w", lead.Partition, err)
 		}
 	}
 	begin := func(lead wire.Lead) error {
-		start := starts[lead.Partition].At
-		return r.store(ctx, r.partition(lead.Partition), Position{
-			Topic: topic, Partition: lead.Index, Cluster: layout.Cluster, TopicID: lead.TopicID,
-			Start: start, Offset: start, Epoch: -1, awaited: len(leads) == 0,
-		}, nil)
+		start, end, cause := starts[lead.Partition].At, ends[lead.Partition].At, Trimmed
+		if r.options.Latest && end > start {
+			start, cause = end, StartLatest
+		}
+		position := Position{Topic: topic, Partition: lead.Index, Cluster: layout.Cluster, TopicID: lead.TopicID, Epoch: -1, awaited: len(leads) == 0}
+		position.begin(start, end, cause, time.Now())
+		return r.store(ctx, r.partition(lead.Partition), position, nil)
 	}
 	first := wire.Lead{Partition: wire.Partition{Topic: topic}}
 	for _, lead := range leads {

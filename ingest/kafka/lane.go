@@ -3,6 +3,8 @@ package kafka
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +19,9 @@ const (
 	window = 3
 	// longPoll is how long a broker may hold a fetch while it has no records.
 	longPoll = 500 * time.Millisecond
+	// backlogPoll is how long it may hold one for records that are known to exist. It answers as
+	// soon as it has them, but Kafka 3.6 and 3.7 cancel a read from tiered storage at this limit (KAFKA-15776).
+	backlogPoll = 5 * time.Second
 	// livePace spaces the fetches of a lane that has caught up. Without it each
 	// tiny batch would cost the broker and us a round trip.
 	livePace = 4 * time.Millisecond
@@ -53,6 +58,7 @@ type track struct {
 
 	// The lane's own goroutine has the rest.
 	next    int64 // the offset to fetch
+	stable  int64 // the last stable offset that the leader gave
 	refused int64 // the offset that the leader called out of range, or -1
 	suspect bool  // it may hold a batch too large to fetch, so fetch it alone
 	served  bool  // the last fetch brought it records
@@ -126,8 +132,12 @@ func (l *lane) sort() (ready, due []*track, wait time.Duration) {
 	}
 	for _, t := range ready {
 		if t.suspect {
-			return []*track{t}, due, 0
+			ready, wait = []*track{t}, 0
+			break
 		}
+	}
+	if !l.stopped.Load() && slices.ContainsFunc(ready, func(t *track) bool { return t.next < t.stable }) {
+		wait = backlogPoll
 	}
 	return ready, due, wait
 }
@@ -172,6 +182,11 @@ func (l *lane) fetch(ctx context.Context, tracks []*track, wait time.Duration) o
 		return behind // each track has its own delay
 	}
 	l.fetchedBytes.Add(uint64(fetched.Bytes))
+	if fetched.Throttle > 0 {
+		l.mu.Lock()
+		l.throttled, l.throttledUntil = l.throttled+fetched.Throttle, time.Now().Add(fetched.Throttle)
+		l.mu.Unlock()
+	}
 
 	var holders atomic.Int32
 	holders.Store(1)
@@ -205,15 +220,16 @@ func (l *lane) fetch(ctx context.Context, tracks []*track, wait time.Duration) o
 
 // receive notes what a response says about a partition, its records aside.
 func (l *lane) receive(ctx context.Context, t *track, part *wire.Part) {
-	if part.Err != nil {
-		if errors.Is(part.Err, kerr.OffsetOutOfRange) {
-			t.refused = part.From
+	if err := part.Err; err != nil {
+		if errors.Is(err, kerr.OffsetOutOfRange) {
+			t.refused, err = part.From, fmt.Errorf("its leader refuses offset %d, and will be asked again: %w", part.From, err)
 		}
-		l.suspend(ctx, t, part.Err)
+		l.suspend(ctx, t, err)
 		return
 	}
 	t.update(func(s *partitionState) {
 		if part.Stable >= 0 {
+			t.stable = part.Stable
 			s.observe(t.lead.TopicID, part.Stable)
 		}
 		if s.trouble != nil && (!s.stuck() || s.position.Offset >= s.end) {

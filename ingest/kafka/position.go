@@ -1,11 +1,13 @@
 package kafka
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
@@ -51,21 +53,11 @@ type Position struct {
 	agreed    int64
 }
 
-// Gap is a run of offsets that was not counted.
-type Gap struct {
-	From, To int64 // To is exclusive
-	// After and Before are Kafka's timestamps on the records read on either
-	// side, in Unix milliseconds. Each is zero while there is no such record.
-	After, Before int64
-	// Skipped says that an operator moved past the offsets. Otherwise Kafka had dropped them.
-	Skipped bool
-	// Former says that the offsets are those of an earlier log.
-	Former bool
-}
-
 const (
-	positionVersion = 1
+	positionVersion = 2
 	maxGaps         = 16
+	// oldestTimestamp is the year 2000. A record's timestamp before it is missing, or not in milliseconds.
+	oldestTimestamp = 946_684_800_000
 )
 
 // Positions decodes what [ingest.Sink.Positions] holds for [ingest.SourceKafka], in order of topic and partition.
@@ -106,8 +98,8 @@ func (p *Position) id() wire.Partition { return wire.Partition{Topic: p.Topic, I
 
 // appendTo writes the stored form. Numbers and lengths are zigzag varints, and flags a byte each.
 //
-//	version(1) cluster topicID(0|16) formerID(0|16) start offset epoch time lost recreated rewound
-//	awaited truncated agreed, the number of gaps, and for each: from to after before skipped former
+//	version(2) cluster topicID(0|16) formerID(0|16) start offset epoch time lost recreated rewound
+//	awaited truncated agreed, the number of gaps, and for each: from to after before cause former found
 func (p *Position) appendTo(b []byte) []byte {
 	b = kbin.AppendVarintString(append(b, positionVersion), p.Cluster)
 	for _, id := range [...]wire.TopicID{p.TopicID, p.formerID} {
@@ -126,14 +118,15 @@ func (p *Position) appendTo(b []byte) []byte {
 		for _, n := range [...]int64{g.From, g.To, g.After, g.Before} {
 			b = kbin.AppendVarlong(b, n)
 		}
-		b = kbin.AppendBool(kbin.AppendBool(b, g.Skipped), g.Former)
+		b = kbin.AppendVarlong(kbin.AppendBool(kbin.AppendInt8(b, int8(g.Cause)), g.Former), g.Found)
 	}
 	return b
 }
 
 func (p *Position) decode(data []byte) error {
 	r := kbin.Reader{Src: data}
-	if version := r.Int8(); r.Ok() && version != positionVersion {
+	version := r.Int8()
+	if r.Ok() && (version < 1 || version > positionVersion) {
 		return fmt.Errorf("it has format %d, and this counterd reads format %d: use a newer counterd", version, positionVersion)
 	}
 	p.Cluster = r.VarintString()
@@ -143,15 +136,55 @@ func (p *Position) decode(data []byte) error {
 	p.Lost, p.Recreated, p.Rewound = r.Varlong(), r.Varlong(), r.Varlong()
 	p.awaited, p.truncated, p.agreed = r.Bool(), r.Bool(), r.Varlong()
 	for range r.VarintArrayLen() {
-		p.Gaps = append(p.Gaps, Gap{r.Varlong(), r.Varlong(), r.Varlong(), r.Varlong(), r.Bool(), r.Bool()})
+		gap := Gap{From: r.Varlong(), To: r.Varlong(), After: r.Varlong(), Before: r.Varlong(), Cause: Cause(r.Int8()), Former: r.Bool()}
+		if version > 1 {
+			gap.Found = r.Varlong()
+		}
+		p.Gaps = append(p.Gaps, gap)
 	}
 	if !r.Ok() || len(r.Src) > 0 {
 		return errors.New("it is damaged")
+	}
+	if version == 1 && p.Start > 0 {
+		// Format 1 has neither the initial gap nor the first record's time. The last record's is a bound too.
+		gap := Gap{To: p.Start, Cause: Unread}
+		if p.Offset > p.Start {
+			gap.Before = plausible(p.Time)
+		}
+		p.Gaps = slices.Insert(p.Gaps, 0, gap)
 	}
 	return nil
 }
 
 // The methods below change a copy of a position, so they never write to the Gaps that it shares.
+
+// begin starts at an offset of a log that ends at end. What lies before the offset is a gap.
+func (p *Position) begin(offset, end int64, cause Cause, now time.Time) {
+	if p.Start, p.Offset = offset, offset; offset == 0 {
+		return
+	}
+	gap := Gap{To: offset, Found: now.UnixMilli(), Cause: cause}
+	if offset >= end { // a record that is yet to be written cannot date the gap better, and may bear an old timestamp
+		gap.Before = gap.Found
+	}
+	p.addGap(gap)
+}
+
+// dateInitialGap gives the initial gap of a format 1 position a bound that needs no record.
+func (p *Position) dateInitialGap(now time.Time) {
+	if len(p.Gaps) > 0 && p.Gaps[0].initial() && p.Gaps[0].Found == 0 {
+		p.Gaps = slices.Clone(p.Gaps)
+		p.Gaps[0].Found = now.UnixMilli()
+	}
+}
+
+// plausible returns a record's timestamp, or zero if that cannot date a gap.
+func plausible(timestamp int64) int64 {
+	if timestamp < oldestTimestamp {
+		return 0
+	}
+	return timestamp
+}
 
 // advance moves past a chunk.
 func (p *Position) advance(chunk wire.Chunk) {
@@ -159,24 +192,29 @@ func (p *Position) advance(chunk wire.Chunk) {
 	if len(chunk.Records) == 0 {
 		return
 	}
-	p.Time = chunk.Records[len(chunk.Records)-1].Time
-	if n := len(p.Gaps); n > 0 && p.Gaps[n-1].Before == 0 {
+	p.Time = cmp.Or(plausible(chunk.Records[len(chunk.Records)-1].Time), p.Time)
+	if n, first := len(p.Gaps), plausible(chunk.Records[0].Time); n > 0 && p.Gaps[n-1].Before == 0 && first != 0 {
 		p.Gaps = slices.Clone(p.Gaps)
 		for i := n - 1; i >= 0 && p.Gaps[i].Before == 0; i-- {
-			p.Gaps[i].Before = chunk.Records[0].Time
+			p.Gaps[i].Before = first
 		}
 	}
 }
 
 // jump moves forward over offsets without counting them.
-func (p *Position) jump(to int64, skipped bool) {
-	gap := Gap{From: p.Offset, To: to, After: p.Time, Skipped: skipped}
-	if !skipped {
+func (p *Position) jump(to int64, cause Cause) {
+	gap := Gap{From: p.Offset, To: to, After: p.Time, Cause: cause}
+	if cause == Lost {
 		p.Lost += to - p.Offset
 	}
-	p.Offset, p.Epoch, p.Gaps = to, -1, slices.Clone(p.Gaps)
-	if n := len(p.Gaps) - 1; n >= 0 && p.Gaps[n].To == gap.From && p.Gaps[n].Skipped == skipped && !p.Gaps[n].Former {
-		p.Gaps[n].To = to
+	p.Offset, p.Epoch = to, -1
+	p.addGap(gap)
+}
+
+func (p *Position) addGap(gap Gap) {
+	p.Gaps = slices.Clone(p.Gaps)
+	if n := len(p.Gaps) - 1; n >= 0 && p.Gaps[n].To == gap.From && p.Gaps[n].Cause == gap.Cause && !p.Gaps[n].Former {
+		p.Gaps[n].To = gap.To
 		return
 	}
 	if p.Gaps = append(p.Gaps, gap); len(p.Gaps) > maxGaps {
@@ -192,8 +230,10 @@ func (p *Position) rewind(to int64) {
 	p.Rewound++
 	var kept []Gap
 	for _, g := range p.Gaps {
-		if !g.Former {
-			g.To = min(g.To, to)
+		if !g.Former && g.To > to {
+			if g.To = to; g.initial() {
+				g.Before = 0 // an earlier record is now the first
+			}
 		}
 		if g.Former || g.From < g.To {
 			kept = append(kept, g)
@@ -210,6 +250,11 @@ func (p *Position) switchLog(cluster string, id wire.TopicID) {
 	for i := range p.Gaps {
 		p.Gaps[i].Former = true
 	}
+}
+
+// followsGap reports whether the offset just before the position was not counted.
+func (p *Position) followsGap() bool {
+	return slices.ContainsFunc(p.Gaps, func(g Gap) bool { return g.covers(p.Offset - 1) })
 }
 
 // foreign reports whether the position was reached in a cluster other than this one.

@@ -14,12 +14,12 @@ import (
 var samplePosition = Position{
 	Topic: "clicks", Partition: 3, Cluster: "c1", TopicID: [16]byte{1}, formerID: wire.TopicID{2},
 	Start: 1, Offset: 300, Epoch: 4, Time: 5, Lost: 6, Recreated: 7, Rewound: 8, truncated: true, agreed: 9,
-	Gaps: []Gap{{From: 10, To: 11, After: 12, Before: 13, Skipped: true}},
+	Gaps: []Gap{{From: 10, To: 11, After: 12, Before: 13, Found: 14, Cause: Repositioned}},
 }
 
 func TestStoredPositionKeepsItsFormat(t *testing.T) {
-	stored, _ := hex.DecodeString("01" + "046331" + "2001" + strings.Repeat("00", 15) + "2002" + strings.Repeat("00", 15) +
-		"02" + "d804" + "08" + "0a" + "0c" + "0e" + "10" + "0001" + "12" + "02" + "1416181a" + "0100")
+	stored, _ := hex.DecodeString("02" + "046331" + "2001" + strings.Repeat("00", 15) + "2002" + strings.Repeat("00", 15) +
+		"02" + "d804" + "08" + "0a" + "0c" + "0e" + "10" + "0001" + "12" + "02" + "1416181a" + "0100" + "1c")
 	if got := samplePosition.appendTo(nil); string(got) != string(stored) {
 		t.Errorf("wrote %x, want %x", got, stored)
 	}
@@ -51,16 +51,16 @@ func FuzzPosition(f *testing.F) {
 func TestGapsStayFewAndKeepTheirSpan(t *testing.T) {
 	var p Position
 	read := func(time int64) {
-		p.advance(wire.Chunk{Records: []counters.Record{{Time: time}}, Next: p.Offset + 1})
+		p.advance(wire.Chunk{Records: []counters.Record{{Time: oldestTimestamp + time}}, Next: p.Offset + 1})
 	}
 	read(1)
 	for time := int64(2); time <= 101; time++ {
-		p.jump(p.Offset+1, false)
-		p.jump(p.Offset+1, false)
+		p.jump(p.Offset+1, Lost)
+		p.jump(p.Offset+1, Lost)
 		read(time)
 	}
-	last := Gap{From: 298, To: 300, After: 100, Before: 101}
-	if p.Lost != 200 || len(p.Gaps) != maxGaps || p.Gaps[0].After != 1 || p.Gaps[0].Before != p.Gaps[1].After || p.Gaps[maxGaps-1] != last {
+	last := Gap{From: 298, To: 300, After: oldestTimestamp + 100, Before: oldestTimestamp + 101}
+	if p.Lost != 200 || len(p.Gaps) != maxGaps || p.Gaps[0].After != oldestTimestamp+1 || p.Gaps[0].Before != p.Gaps[1].After || p.Gaps[maxGaps-1] != last {
 		t.Fatalf("%+v", p)
 	}
 }
@@ -82,8 +82,10 @@ func TestReconcile(t *testing.T) {
 			change: func(f *findings) { f.epochEnd = 7 },
 			want:   func(p *Position) { p.truncated, p.agreed = true, 7 },
 		},
-		"refused, and grown again since": {
-			change: func(f *findings) { f.outOfRange = true },
+		"refused, though the epoch goes on": {change: func(f *findings) { f.outOfRange = true }},
+		"refused at the log's start":        {change: func(f *findings) { f.outOfRange, f.epochEnd, f.start = true, -1, 10 }},
+		"refused, and perhaps grown again since": {
+			change: func(f *findings) { f.outOfRange, f.epochEnd = true, -1 },
 			want:   func(p *Position) { p.truncated, p.agreed = true, 10 },
 		},
 		"refused, since retention passed it": {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -49,7 +50,7 @@ type Reader struct {
 	control *semaphore.Weighted
 	lanes   map[string]*lane
 
-	// stopped is set while a log is truncated or the cluster is another one.
+	// stopped is set while a log is truncated, the cluster is another one, or the seeds are of two.
 	stopped atomic.Bool
 
 	fetches, fetchedBytes atomic.Uint64
@@ -66,6 +67,10 @@ type outlook struct {
 	failures  int
 	unshown   error // why the offsets could not be published
 	unreached bool  // the last look reached no broker
+	seeds     seedCheck
+
+	throttled      time.Duration // the sum of the delays that quotas have imposed on fetches
+	throttledUntil time.Time     // when the last of them ends
 }
 
 // NewReader returns a reader that resumes from the sink's positions. It does not connect.
@@ -103,6 +108,7 @@ func (r *Reader) Run(ctx context.Context) error {
 	var tasks sync.WaitGroup
 	tasks.Go(func() { r.follow(ctx) })
 	tasks.Go(func() { r.watch(ctx) })
+	tasks.Go(func() { r.watchSeeds(ctx) })
 	tasks.Go(func() { r.publish(ctx) })
 	var err error
 	select {
@@ -179,14 +185,14 @@ func (r *Reader) known() ([]*partition, outlook) {
 	return slices.SortedFunc(maps.Values(r.partitions), func(a, b *partition) int { return a.id.Compare(b.id) }), r.outlook
 }
 
-// ErrStopped reports a stream that reads nothing until [Reader.Reposition] says where to go on.
+// ErrStopped reports a stream that reads nothing until an operator acts, as with [Reader.Reposition].
 var ErrStopped = errors.New("has stopped")
 
 // review decides whether the stream must stop.
 func (r *Reader) review() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	stopped := false
+	stopped := r.seeds.conflict != nil
 	for _, p := range r.partitions {
 		position := p.state().position
 		stopped = stopped || position.truncated || position.displaced(r.layout.Cluster)

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"counterd/counters"
 	"counterd/ingest/kafka/wire"
 )
@@ -77,22 +75,20 @@ func (r *replay) read(ctx context.Context) error {
 			r.next = r.until.Gaps[i].To
 			continue
 		}
-		fetched, err := r.wire.Fetch(ctx, lead.Addr, []wire.Want{{Lead: lead, Offset: r.next}}, 0)
+		fetched, err := r.wire.Fetch(ctx, lead.Addr, []wire.Want{{Lead: lead, Offset: r.next}}, backlogPoll)
 		if err != nil {
 			return err
 		}
 		part := &fetched.Parts[0]
 		switch err = part.Err; {
 		case err != nil:
+		case part.Next == part.From && fetched.Throttle > 0: // the next fetch waits its turn
 		case part.Next == part.From:
 			err = fmt.Errorf("the broker has no record there, and its log ends at %d", part.Stable)
 		default:
 			err = r.decoder.Decode(ctx, part, r.hand)
 		}
 		fetched.Release()
-		if errors.Is(err, kerr.OffsetOutOfRange) && r.next > r.began {
-			return fmt.Errorf("%w: Kafka dropped that offset during the replay", ErrGone)
-		}
 		if err != nil && !errors.Is(err, errLeap) {
 			return err
 		}
@@ -119,11 +115,23 @@ func (r *replay) locate(ctx context.Context) (wire.Lead, error) {
 		return lead, fmt.Errorf("%w: %s", ErrGone, r.until.truncation())
 	}
 	start := r.wire.Offsets(ctx, []wire.Lead{lead}, wire.Start)[id]
-	if start.Err == nil && r.next == r.began {
+	switch {
+	case start.Err != nil:
+		return lead, start.Err
+	case r.next == r.began:
 		r.began = min(max(r.began, start.At), r.until.Offset)
 		r.next = r.began
+	case r.next < start.At:
+		return lead, fmt.Errorf("%w: Kafka dropped that offset during the replay", ErrGone)
 	}
-	return lead, start.Err
+	if !r.until.hasEpochFor(lead) {
+		return lead, nil
+	}
+	end := r.wire.EpochEnds(ctx, []wire.Lead{lead}, map[wire.Partition]int32{id: r.until.Epoch})[id]
+	if end.Err == nil && end.At >= 0 && max(end.At, start.At) < r.until.Offset {
+		return lead, fmt.Errorf("%w: Kafka has truncated it to %d", ErrGone, max(end.At, start.At))
+	}
+	return lead, end.Err
 }
 
 // errLeap ends the decoding of a response at a gap or at the position.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"counterd/ingest/kafka/wire"
 )
@@ -49,6 +50,9 @@ func (r *Reader) Reposition(ctx context.Context, move Move) ([]Moved, error) {
 		return nil, err
 	}
 	defer r.control.Release(1)
+	if err := r.seedConflict(); err != nil {
+		return nil, err
+	}
 	layout, err := r.client.wire.Layout(ctx, r.options.Topics)
 	if err != nil {
 		return nil, fmt.Errorf("reposition stream %s: %w", r.options.Stream, err)
@@ -86,7 +90,7 @@ func (r *Reader) Reposition(ctx context.Context, move Move) ([]Moved, error) {
 	}
 	for i, p := range chosen {
 		lead, _ := layout.Lead(p.id)
-		position := p.state().position.moveTo(moved[i].To, starts[p.id].At, layout.Cluster, lead.TopicID)
+		position := p.state().position.moveTo(moved[i].To, starts[p.id].At, ends[p.id].At, layout.Cluster, lead.TopicID)
 		if err := r.store(ctx, p, position, nil); err != nil {
 			return nil, err
 		}
@@ -141,12 +145,13 @@ func (r *Reader) choose(move Move, layout wire.Layout) ([]*partition, error) {
 	return nil, fmt.Errorf("stream %s %w; to move a partition anyway, name it", r.options.Stream, ErrNotStopped)
 }
 
-// moveTo returns the position at an offset of the given log, which begins at start.
-func (p Position) moveTo(offset, start int64, cluster string, id wire.TopicID) Position {
+// moveTo returns the position at an offset of the given log, which runs from start to end.
+func (p Position) moveTo(offset, start, end int64, cluster string, id wire.TopicID) Position {
 	switch {
 	case p.foreign(cluster) || p.replaced(id):
 		p.switchLog(cluster, id)
-		p.formerID, p.Start, p.Offset = wire.TopicID{}, offset, offset
+		p.formerID = wire.TopicID{}
+		p.begin(offset, end, Unread, time.Now())
 		p.Rewound++
 	case p.truncated && min(offset, p.agreed) < p.Offset:
 		p.rewind(min(offset, p.agreed))
@@ -154,10 +159,10 @@ func (p Position) moveTo(offset, start int64, cluster string, id wire.TopicID) P
 		p.rewind(offset)
 	}
 	if p.Offset < start {
-		p.jump(start, false)
+		p.jump(start, Lost)
 	}
 	if p.Offset < offset {
-		p.jump(offset, true)
+		p.jump(offset, Repositioned)
 	}
 	p.Cluster, p.Epoch, p.truncated, p.agreed, p.awaited = cluster, -1, false, 0, false
 	return p

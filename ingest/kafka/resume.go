@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"counterd/ingest/kafka/wire"
 )
@@ -31,7 +32,7 @@ func (l *lane) resume(ctx context.Context, tracks []*track) {
 	epochs := map[wire.Partition]int32{}
 	for _, t := range tracks {
 		leads = append(leads, t.lead)
-		if p := t.state().position; p.Epoch >= 0 && p.Epoch <= t.lead.Epoch && !p.replaced(t.lead.TopicID) {
+		if p := t.state().position; p.hasEpochFor(t.lead) {
 			checkable, epochs[t.id] = append(checkable, t.lead), p.Epoch
 		}
 	}
@@ -96,6 +97,7 @@ func (l *lane) settle(ctx context.Context, t *track, found findings) error {
 	if err != nil {
 		return err
 	}
+	position.dateInitialGap(time.Now())
 	if !bytes.Equal(position.appendTo(nil), old.appendTo(nil)) {
 		if err := l.store(ctx, t.partition, position, nil); err != nil {
 			return err
@@ -110,16 +112,32 @@ func (l *lane) settle(ctx context.Context, t *track, found findings) error {
 	}
 	t.update(func(s *partitionState) {
 		s.observe(t.lead.TopicID, found.end)
-		if found.outOfRange || l.stopped.Load() {
+		// A refusal that changed nothing stays a failure, so that its retries slow down and show.
+		if position.Offset != old.Offset || position.truncated || l.stopped.Load() {
 			s.recover()
 		}
 	})
 	if position.truncated != old.truncated {
 		l.review()
 	}
-	t.next, t.refused = position.Offset, -1
+	t.next, t.stable, t.refused = position.Offset, found.end, -1
 	t.retry.Store(nil)
 	return nil
+}
+
+// hasEpochFor reports whether this leader can be asked where the position's epoch ends.
+func (p *Position) hasEpochFor(lead wire.Lead) bool {
+	return p.Epoch >= 0 && p.Epoch <= lead.Epoch && !p.replaced(lead.TopicID)
+}
+
+// intact reports whether the log still leads up to the position, though its leader
+// has refused the offset. With tiered storage one may, after the partition has moved.
+// Without an epoch to prove it, the log may have been truncated and have grown again.
+func (p *Position) intact(found findings) bool {
+	if found.epochEnd >= p.Offset {
+		return true
+	}
+	return p.Offset <= found.end && (p.Offset == found.start || p.followsGap())
 }
 
 // reconcile returns the position from which to read the log that was found.
@@ -130,7 +148,7 @@ func (p Position) reconcile(found findings) (Position, error) {
 		return p, fmt.Errorf("it still has the topic that was deleted: %w", errAhead)
 	case p.replaced(id):
 		if found.formerUntil > p.Offset {
-			p.jump(found.formerUntil, false)
+			p.jump(found.formerUntil, Lost)
 		}
 		p.switchLog(found.cluster, id)
 		p.Recreated++
@@ -141,11 +159,11 @@ func (p Position) reconcile(found findings) (Position, error) {
 	case p.Offset < found.start:
 	case found.epochEnd >= 0 && max(found.epochEnd, found.start) < p.Offset:
 		p.truncated, p.agreed = true, max(found.epochEnd, found.start)
-	case found.outOfRange:
+	case found.outOfRange && !p.intact(found):
 		p.truncated, p.agreed = true, min(found.end, p.Offset)
 	}
 	if p.Offset < found.start {
-		p.jump(found.start, false)
+		p.jump(found.start, Lost)
 	}
 	p.Cluster, p.TopicID, p.awaited = cmp.Or(found.cluster, p.Cluster), cmp.Or(id, p.TopicID), false
 	return p, nil

@@ -1,11 +1,9 @@
 package kafka
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"counterd/ingest"
@@ -19,6 +17,8 @@ const (
 	patience = 3
 	// maxNotices bounds the notices about partitions. PartitionStatus has the rest.
 	maxNotices = 20
+	// throttleNotice is how long the status tells of a throttle after it has ended.
+	throttleNotice = time.Minute
 )
 
 // Status is how far a stream has been counted. It speaks only of what is durable.
@@ -33,7 +33,7 @@ type Status struct {
 	// Lost and Recreated are the partitions' sum and maximum. They never go down.
 	Lost, Recreated int64
 
-	// Stopped says that nothing is read until [Reader.Reposition] is called.
+	// Stopped says that nothing is read until an operator acts.
 	Stopped bool
 	// Error says why some or all partitions are not being read, and what to do.
 	Error string
@@ -42,6 +42,8 @@ type Status struct {
 
 	// Fetches and FetchedBytes count up from the reader's creation.
 	Fetches, FetchedBytes uint64
+	// Throttled is the sum of the delays that quotas have imposed on those fetches.
+	Throttled time.Duration
 
 	Partitions []PartitionStatus
 }
@@ -67,7 +69,7 @@ func (r *Reader) Status() Status {
 	looked := outlook.layout.Topics != nil
 	status := Status{
 		LagKnown: looked && outlook.trouble == nil,
-		Fetches:  r.fetches.Load(), FetchedBytes: r.fetchedBytes.Load(),
+		Fetches:  r.fetches.Load(), FetchedBytes: r.fetchedBytes.Load(), Throttled: outlook.throttled,
 		Partitions: make([]PartitionStatus, 0, len(partitions)),
 	}
 	var (
@@ -99,6 +101,7 @@ func (r *Reader) Status() Status {
 	switch stop := r.stopReason(); {
 	case stop != nil:
 		status.Stopped, status.Error = true, stop.Error()
+		status.LagKnown = status.LagKnown && outlook.seeds.conflict == nil
 	case outlook.failures >= patience || outlook.trouble != nil && (!looked || errors.Is(outlook.trouble, ErrLogin)):
 		status.Error = "cannot read from Kafka, and will keep trying: " + outlook.trouble.Error()
 	case len(troubled) > 0:
@@ -162,6 +165,9 @@ func (r *Reader) stopReason() error {
 	if !r.stopped.Load() {
 		return nil
 	}
+	if err := r.seedConflict(); err != nil {
+		return err
+	}
 	partitions, outlook := r.known()
 	var truncated []Position
 	for _, p := range partitions {
@@ -197,12 +203,21 @@ func andMore(n int) string {
 
 func (r *Reader) notices(partitions []PartitionStatus, outlook outlook) []string {
 	var notices, gaps []string
-	recreated := map[string]int64{}
-	for _, p := range partitions {
-		recreated[p.Topic] = max(recreated[p.Topic], p.Recreated)
-		for _, gap := range p.Gaps {
-			gaps = append(gaps, fmt.Sprintf("%s: %s", p.id(), gap))
+	if time.Since(outlook.throttledUntil) < throttleNotice {
+		notices = append(notices, fmt.Sprintf("a Kafka quota is slowing reading down: fetches have been throttled for %s in all",
+			outlook.throttled.Round(time.Millisecond)))
+	}
+	for _, s := range outlook.seeds.unheard {
+		if !outlook.unreached {
+			notices = append(notices, fmt.Sprintf("%s has never answered, so it may be of another cluster: %v", s.addr, s.err))
 		}
+	}
+	recreated, positions := map[string]int64{}, make([]Position, len(partitions))
+	for i, p := range partitions {
+		recreated[p.Topic], positions[i] = max(recreated[p.Topic], p.Recreated), p.Position
+	}
+	for _, gap := range reportGaps(positions) {
+		gaps = append(gaps, gap.Message)
 	}
 	for _, name := range r.options.Topics {
 		if topic, listed := outlook.layout.Topics[name]; listed && topic.Err == nil && len(topic.Leads) == 0 {
@@ -220,30 +235,4 @@ func (r *Reader) notices(partitions []PartitionStatus, outlook outlook) []string
 		notices = append(notices, fmt.Sprintf("lag tools cannot see the offsets in group %s: %v", r.options.Group, outlook.unshown))
 	}
 	return notices
-}
-
-// String describes the gap to an operator.
-func (g Gap) String() string {
-	var text strings.Builder
-	switch {
-	case g.To <= g.From:
-		text.WriteString("several earlier runs of offsets were not counted")
-	case g.Skipped:
-		fmt.Fprintf(&text, "offsets %d to %d were skipped by reposition", g.From, g.To-1)
-	default:
-		fmt.Fprintf(&text, "offsets %d to %d were lost: Kafka dropped them before they were counted", g.From, g.To-1)
-	}
-	if cmp.Or(g.After, g.Before) != 0 {
-		text.WriteString(". They were written")
-	}
-	if g.After != 0 {
-		text.WriteString(" after " + time.UnixMilli(g.After).UTC().Format(time.RFC3339))
-	}
-	if g.After != 0 && g.Before != 0 {
-		text.WriteString(" and")
-	}
-	if g.Before != 0 {
-		text.WriteString(" before " + time.UnixMilli(g.Before).UTC().Format(time.RFC3339))
-	}
-	return text.String()
 }

@@ -26,6 +26,10 @@ var stories = map[string]func(*rig){
 	"latest":             latestStory,
 	"latest, late topic": latestLateTopicStory,
 	"recreated":          recreatedStory,
+	"trimmed":            trimmedStory,
+	"trimmed to empty":   trimmedToEmptyStory,
+	"latest, gap":        latestGapStory,
+	"trimmed later logs": trimmedLaterLogsStory,
 	"lost offsets":       lostOffsetsStory,
 	"truncated":          truncatedStory,
 	"lag tools":          lagToolStory,
@@ -224,7 +228,7 @@ func lostOffsetsStory(r *rig) {
 		r.expect("a b c d")
 		r.awaitNotice("offsets 5 to 7 were lost", "after", "before")
 		status := r.awaitHealthy()
-		if gaps := status.Partitions[0].Gaps; status.Lost != 3 || len(gaps) != 1 || gaps[0].After == 0 || gaps[0].Before < gaps[0].After {
+		if gaps := status.Partitions[0].Gaps[1:]; status.Lost != 3 || len(gaps) != 1 || gaps[0].After == 0 || gaps[0].Before < gaps[0].After {
 			r.Fatalf("%+v", status)
 		}
 		r.stop()

@@ -16,6 +16,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"counterd/counters"
 	"counterd/engine"
@@ -72,6 +73,10 @@ type Caller struct {
 type AuditResult struct {
 	*counters.Findings
 	Events int64
+	// Losses are the records that neither the rollup nor the audit has read.
+	// They matter unless their events are from before Oldest, and have expired.
+	Losses []kafka.GapReport
+	Oldest time.Time
 }
 
 // Audit compares a rollup, as it is at the start, with what the events before
@@ -103,7 +108,9 @@ func (s *Service) Audit(ctx context.Context, rollup string, limit int, caller Ca
 			return err
 		}
 		result.Events, result.Notes = audit.Read(), append(j.notes, result.Notes...)
-		return nil
+		result.Oldest = audit.Oldest()
+		result.Losses, err = kafka.ReportGaps(past.kafka)
+		return err
 	})
 	return result, err
 }

@@ -34,6 +34,7 @@ func collectStream(s Scrape, stream *v1.StreamStatus) {
 	s.Gauge("lag_records", "Records that Kafka holds and are not counted yet.", float64(stream.Lag), "stream", name)
 	s.Flag("lag_known", "0 while Kafka cannot be asked, when the lag is a lower bound.", stream.LagKnown, "stream", name)
 	s.Counter("lost_offsets_total", "Offsets that Kafka dropped before they were read.", float64(stream.LostOffsets), "stream", name)
+	s.Counter("kafka_throttled_seconds_total", "Time for which Kafka's quotas have held fetches back.", stream.ThrottledSeconds, "stream", name)
 	s.Flag("stream_stopped", "1 if the stream reads nothing until an operator acts.", stream.Stopped, "stream", name)
 	s.Flag("stream_failing", "1 if the status shows an error for the stream.", stream.Error != "", "stream", name)
 	s.Gauge("stream_warnings", "Likely faults in the stream's config or events, as the status lists them.", float64(len(stream.Warnings)), "stream", name)

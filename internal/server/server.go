@@ -80,7 +80,7 @@ func (s *Server) start() error {
 	})
 	s.ingest = ingest.NewService(s.engine, ingest.Options{Memory: s.options.batchMemory(), Logger: s.options.Log, OnBatch: s.metrics.ObserveBatch})
 	s.onClose(s.closeIngest)
-	s.sources = &sources{log: s.options.Log, clock: s.engine.Clock(), pause: min(s.options.TidyPause, 5*time.Second), stopping: s.router.Stopping()}
+	s.sources = &sources{log: s.options.Log, clock: s.engine.Clock(), pause: min(s.options.TidyPause, 5*time.Second), stopping: s.router.Stopping(), streams: s.ingest}
 	s.onClose(func() error { s.sources.current.Load().close(); return nil })
 	s.search = &search.Service{Engine: s.engine, Log: s.options.Log, Pace: s.options.IndexPace}
 	s.onClose(func() error { s.search.Close(); return nil })

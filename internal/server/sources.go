@@ -20,8 +20,6 @@ import (
 
 const (
 	flushTimeout = 30 * time.Second
-	// futureEvents is how far an event's time may lie past its record's.
-	futureEvents = 24 * time.Hour
 
 	noBrokers = "its topics are not read, since no brokers are given; set kafka.brokers or --brokers"
 )
@@ -37,6 +35,8 @@ type sources struct {
 	current  atomic.Pointer[readers]
 	// moving keeps a reposition from going to a reader that is being replaced.
 	moving sync.Mutex
+	// streams has the stored positions, whose gaps outlast a topic's removal from the config.
+	streams *ingest.Service
 }
 
 // readers are those of one config.
@@ -165,6 +165,7 @@ func (s *sources) Describe(stream *v1.StreamStatus) {
 	status := src.status()
 	stream.Lag, stream.LagKnown, stream.LostOffsets = status.Lag, status.LagKnown, status.Lost
 	stream.Stopped, stream.Error, stream.Notices = status.Stopped, status.Error, status.Notices
+	stream.ThrottledSeconds = status.Throttled.Seconds()
 	for _, p := range status.Partitions {
 		stream.Partitions = append(stream.Partitions, &v1.PartitionStatus{
 			Topic: p.Topic, Partition: p.Partition, Offset: p.Offset, End: p.End, Lag: p.Lag,
@@ -176,13 +177,10 @@ func (s *sources) Describe(stream *v1.StreamStatus) {
 func (s *sources) Progress(stream string) api.Progress {
 	status := s.current.Load().byStream[stream].status()
 	progress := api.Progress{Lag: status.Lag, LagKnown: status.LagKnown, Reached: api.Timestamp(min(status.EventTime, s.clock.Read().Now))}
-	for _, p := range status.Partitions {
-		for _, gap := range p.Gaps {
-			loss := api.Loss{Message: fmt.Sprintf("%s/%d: %s", p.Topic, p.Partition, gap)}
-			if gap.Before != 0 {
-				loss.Until = time.UnixMilli(gap.Before).Add(futureEvents)
-			}
-			progress.Losses = append(progress.Losses, loss)
+	if sink, err := s.streams.Stream(stream); err == nil { // otherwise it has left the config, which is a gap too
+		stored, _ := sink.Positions(ingest.SourceKafka)
+		if progress.Losses, err = kafka.ReportGaps(stored); err != nil {
+			progress.Losses = []kafka.GapReport{{Kind: kafka.KindLostOffsets, Message: err.Error()}}
 		}
 	}
 	return progress

@@ -241,9 +241,11 @@ type StreamStatus struct {
 	LostOffsets int64              `protobuf:"varint,14,opt,name=lost_offsets,json=lostOffsets,proto3" json:"lost_offsets,omitempty"`
 	Partitions  []*PartitionStatus `protobuf:"bytes,15,rep,name=partitions,proto3" json:"partitions,omitempty"`
 	// False while Kafka cannot be asked; lag is then a lower bound.
-	LagKnown      bool `protobuf:"varint,16,opt,name=lag_known,json=lagKnown,proto3" json:"lag_known,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	LagKnown bool `protobuf:"varint,16,opt,name=lag_known,json=lagKnown,proto3" json:"lag_known,omitempty"`
+	// How long Kafka's quotas have held the stream's fetches back, since the last start or reload.
+	ThrottledSeconds float64 `protobuf:"fixed64,20,opt,name=throttled_seconds,json=throttledSeconds,proto3" json:"throttled_seconds,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *StreamStatus) Reset() {
@@ -386,6 +388,13 @@ func (x *StreamStatus) GetLagKnown() bool {
 		return x.LagKnown
 	}
 	return false
+}
+
+func (x *StreamStatus) GetThrottledSeconds() float64 {
+	if x != nil {
+		return x.ThrottledSeconds
+	}
+	return 0
 }
 
 type RejectTally struct {
@@ -1092,7 +1101,7 @@ const file_counterd_v1_admin_proto_rawDesc = "" +
 	"used_bytes\x18\x01 \x01(\x03R\tusedBytes\x12\x1d\n" +
 	"\n" +
 	"free_bytes\x18\x02 \x01(\x03R\tfreeBytes\x12\x10\n" +
-	"\x03low\x18\x03 \x01(\bR\x03low\"\xf7\x03\n" +
+	"\x03low\x18\x03 \x01(\bR\x03low\"\xa4\x04\n" +
 	"\fStreamStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\breceived\x18\x02 \x01(\x03R\breceived\x12\x18\n" +
@@ -1115,7 +1124,8 @@ const file_counterd_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"partitions\x18\x0f \x03(\v2\x1c.counterd.v1.PartitionStatusR\n" +
 	"partitions\x12\x1b\n" +
-	"\tlag_known\x18\x10 \x01(\bR\blagKnown\"S\n" +
+	"\tlag_known\x18\x10 \x01(\bR\blagKnown\x12+\n" +
+	"\x11throttled_seconds\x18\x14 \x01(\x01R\x10throttledSeconds\"S\n" +
 	"\vRejectTally\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x16\n" +
 	"\x06rollup\x18\x02 \x01(\tR\x06rollup\x12\x14\n" +

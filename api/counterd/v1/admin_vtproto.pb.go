@@ -5,6 +5,7 @@
 package counterdv1
 
 import (
+	binary "encoding/binary"
 	fmt "fmt"
 	protohelpers "github.com/planetscale/vtprotobuf/protohelpers"
 	durationpb "github.com/planetscale/vtprotobuf/types/known/durationpb"
@@ -13,6 +14,7 @@ import (
 	durationpb1 "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb1 "google.golang.org/protobuf/types/known/timestamppb"
 	io "io"
+	math "math"
 	unsafe "unsafe"
 )
 
@@ -236,6 +238,14 @@ func (m *StreamStatus) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.ThrottledSeconds != 0 {
+		i -= 8
+		binary.LittleEndian.PutUint64(dAtA[i:], uint64(math.Float64bits(float64(m.ThrottledSeconds))))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xa1
 	}
 	if m.LagKnown {
 		i--
@@ -1120,6 +1130,9 @@ func (m *StreamStatus) SizeVT() (n int) {
 	}
 	if m.LagKnown {
 		n += 3
+	}
+	if m.ThrottledSeconds != 0 {
+		n += 10
 	}
 	n += len(m.unknownFields)
 	return n
@@ -2272,6 +2285,17 @@ func (m *StreamStatus) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 			}
 			m.LagKnown = bool(v != 0)
+		case 20:
+			if wireType != 1 {
+				return fmt.Errorf("proto: wrong wireType = %d for field ThrottledSeconds", wireType)
+			}
+			var v uint64
+			if (iNdEx + 8) > l {
+				return io.ErrUnexpectedEOF
+			}
+			v = uint64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
+			iNdEx += 8
+			m.ThrottledSeconds = float64(math.Float64frombits(v))
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

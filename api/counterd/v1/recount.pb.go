@@ -148,7 +148,9 @@ type AuditResult struct {
 	Differences []*CellDifference `protobuf:"bytes,5,rep,name=differences,proto3" json:"differences,omitempty"`
 	Uncovered   *BucketRuns       `protobuf:"bytes,6,opt,name=uncovered,proto3" json:"uncovered,omitempty"`
 	// Counters with known gaps, and sources that could not be read.
-	Notes         []string `protobuf:"bytes,7,rep,name=notes,proto3" json:"notes,omitempty"`
+	Notes []string `protobuf:"bytes,7,rep,name=notes,proto3" json:"notes,omitempty"`
+	// Kafka records that were never counted, and that the audit has not read either.
+	Gaps          []*Gap `protobuf:"bytes,8,rep,name=gaps,proto3" json:"gaps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -228,6 +230,13 @@ func (x *AuditResult) GetUncovered() *BucketRuns {
 func (x *AuditResult) GetNotes() []string {
 	if x != nil {
 		return x.Notes
+	}
+	return nil
+}
+
+func (x *AuditResult) GetGaps() []*Gap {
+	if x != nil {
+		return x.Gaps
 	}
 	return nil
 }
@@ -952,7 +961,7 @@ var File_counterd_v1_recount_proto protoreflect.FileDescriptor
 
 const file_counterd_v1_recount_proto_rawDesc = "" +
 	"\n" +
-	"\x19counterd/v1/recount.proto\x12\vcounterd.v1\x1a\x18counterd/v1/access.proto\"[\n" +
+	"\x19counterd/v1/recount.proto\x12\vcounterd.v1\x1a\x18counterd/v1/access.proto\x1a\x19counterd/v1/counter.proto\"[\n" +
 	"\fAuditRequest\x12\x16\n" +
 	"\x06rollup\x18\x01 \x01(\tR\x06rollup\x12\x1d\n" +
 	"\n" +
@@ -960,7 +969,7 @@ const file_counterd_v1_recount_proto_rawDesc = "" +
 	"\x05limit\x18\x03 \x01(\x05R\x05limit\"z\n" +
 	"\rAuditResponse\x127\n" +
 	"\bprogress\x18\x01 \x01(\v2\x1b.counterd.v1.ReplayProgressR\bprogress\x120\n" +
-	"\x06result\x18\x02 \x01(\v2\x18.counterd.v1.AuditResultR\x06result\"\x87\x02\n" +
+	"\x06result\x18\x02 \x01(\v2\x18.counterd.v1.AuditResultR\x06result\"\xad\x02\n" +
 	"\vAuditResult\x12\x16\n" +
 	"\x06events\x18\x01 \x01(\x03R\x06events\x12\x18\n" +
 	"\achecked\x18\x02 \x01(\x03R\achecked\x12\x1c\n" +
@@ -968,7 +977,8 @@ const file_counterd_v1_recount_proto_rawDesc = "" +
 	"\tunchecked\x18\x04 \x01(\x03R\tunchecked\x12=\n" +
 	"\vdifferences\x18\x05 \x03(\v2\x1b.counterd.v1.CellDifferenceR\vdifferences\x125\n" +
 	"\tuncovered\x18\x06 \x01(\v2\x17.counterd.v1.BucketRunsR\tuncovered\x12\x14\n" +
-	"\x05notes\x18\a \x03(\tR\x05notes\"\x95\x01\n" +
+	"\x05notes\x18\a \x03(\tR\x05notes\x12$\n" +
+	"\x04gaps\x18\b \x03(\v2\x10.counterd.v1.GapR\x04gaps\"\x95\x01\n" +
 	"\x0eCellDifference\x12\x10\n" +
 	"\x03row\x18\x01 \x01(\tR\x03row\x12\x18\n" +
 	"\acounter\x18\x02 \x01(\tR\acounter\x12\x1b\n" +
@@ -1065,32 +1075,34 @@ var file_counterd_v1_recount_proto_goTypes = []any{
 	(*ResendFileResponse)(nil), // 13: counterd.v1.ResendFileResponse
 	nil,                        // 14: counterd.v1.FilesWanted.PositionsEntry
 	nil,                        // 15: counterd.v1.ResendFileRequest.FaultsEntry
+	(*Gap)(nil),                // 16: counterd.v1.Gap
 }
 var file_counterd_v1_recount_proto_depIdxs = []int32{
 	9,  // 0: counterd.v1.AuditResponse.progress:type_name -> counterd.v1.ReplayProgress
 	2,  // 1: counterd.v1.AuditResponse.result:type_name -> counterd.v1.AuditResult
 	3,  // 2: counterd.v1.AuditResult.differences:type_name -> counterd.v1.CellDifference
 	4,  // 3: counterd.v1.AuditResult.uncovered:type_name -> counterd.v1.BucketRuns
-	5,  // 4: counterd.v1.BucketRuns.runs:type_name -> counterd.v1.BucketRun
-	9,  // 5: counterd.v1.RecountResponse.progress:type_name -> counterd.v1.ReplayProgress
-	8,  // 6: counterd.v1.RecountResponse.result:type_name -> counterd.v1.RecountResult
-	4,  // 7: counterd.v1.RecountResult.kept:type_name -> counterd.v1.BucketRuns
-	4,  // 8: counterd.v1.RecountResult.partial:type_name -> counterd.v1.BucketRuns
-	10, // 9: counterd.v1.ReplayProgress.files:type_name -> counterd.v1.FilesWanted
-	14, // 10: counterd.v1.FilesWanted.positions:type_name -> counterd.v1.FilesWanted.PositionsEntry
-	11, // 11: counterd.v1.FilesWanted.fields:type_name -> counterd.v1.WantedField
-	15, // 12: counterd.v1.ResendFileRequest.faults:type_name -> counterd.v1.ResendFileRequest.FaultsEntry
-	0,  // 13: counterd.v1.RecountService.Audit:input_type -> counterd.v1.AuditRequest
-	6,  // 14: counterd.v1.RecountService.Recount:input_type -> counterd.v1.RecountRequest
-	12, // 15: counterd.v1.RecountService.ResendFile:input_type -> counterd.v1.ResendFileRequest
-	1,  // 16: counterd.v1.RecountService.Audit:output_type -> counterd.v1.AuditResponse
-	7,  // 17: counterd.v1.RecountService.Recount:output_type -> counterd.v1.RecountResponse
-	13, // 18: counterd.v1.RecountService.ResendFile:output_type -> counterd.v1.ResendFileResponse
-	16, // [16:19] is the sub-list for method output_type
-	13, // [13:16] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	16, // 4: counterd.v1.AuditResult.gaps:type_name -> counterd.v1.Gap
+	5,  // 5: counterd.v1.BucketRuns.runs:type_name -> counterd.v1.BucketRun
+	9,  // 6: counterd.v1.RecountResponse.progress:type_name -> counterd.v1.ReplayProgress
+	8,  // 7: counterd.v1.RecountResponse.result:type_name -> counterd.v1.RecountResult
+	4,  // 8: counterd.v1.RecountResult.kept:type_name -> counterd.v1.BucketRuns
+	4,  // 9: counterd.v1.RecountResult.partial:type_name -> counterd.v1.BucketRuns
+	10, // 10: counterd.v1.ReplayProgress.files:type_name -> counterd.v1.FilesWanted
+	14, // 11: counterd.v1.FilesWanted.positions:type_name -> counterd.v1.FilesWanted.PositionsEntry
+	11, // 12: counterd.v1.FilesWanted.fields:type_name -> counterd.v1.WantedField
+	15, // 13: counterd.v1.ResendFileRequest.faults:type_name -> counterd.v1.ResendFileRequest.FaultsEntry
+	0,  // 14: counterd.v1.RecountService.Audit:input_type -> counterd.v1.AuditRequest
+	6,  // 15: counterd.v1.RecountService.Recount:input_type -> counterd.v1.RecountRequest
+	12, // 16: counterd.v1.RecountService.ResendFile:input_type -> counterd.v1.ResendFileRequest
+	1,  // 17: counterd.v1.RecountService.Audit:output_type -> counterd.v1.AuditResponse
+	7,  // 18: counterd.v1.RecountService.Recount:output_type -> counterd.v1.RecountResponse
+	13, // 19: counterd.v1.RecountService.ResendFile:output_type -> counterd.v1.ResendFileResponse
+	17, // [17:20] is the sub-list for method output_type
+	14, // [14:17] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_counterd_v1_recount_proto_init() }
@@ -1099,6 +1111,7 @@ func file_counterd_v1_recount_proto_init() {
 		return
 	}
 	file_counterd_v1_access_proto_init()
+	file_counterd_v1_counter_proto_init()
 	file_counterd_v1_recount_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
