@@ -21,6 +21,8 @@ func ingest() *board {
 			line{"{{stream}} p99", quantile(0.99, "le, stream", "counterd_batch_duration_seconds")})).
 		WithPanel(graph("Age of the latest event", "s", "It also grows when producers send nothing.",
 			line{"{{stream}}", "time() - max by (stream) (counterd_partition_event_time_seconds)"})).
+		WithPanel(graph("Throttled by Kafka", "s", "Seconds of delay that quotas impose on fetches each second, over all brokers.",
+			line{"{{stream}}", rate("counterd_kafka_throttled_seconds_total")})).
 		WithPanel(graph("Search index lag", "s", "Empty without a search index.",
 			line{"{{index}}", "counterd_index_lag_seconds"}))
 }
