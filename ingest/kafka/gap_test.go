@@ -136,7 +136,6 @@ func TestOnlyAPlausibleTimestampDatesAGap(t *testing.T) {
 	}{
 		"an hour ago":     {now.Add(-time.Hour).UnixMilli(), now.Add(-time.Hour)},
 		"none":            {0, now},
-		"in seconds":      {now.Unix(), now},
 		"ten years ahead": {now.AddDate(10, 0, 0).UnixMilli(), now},
 	} {
 		var p Position

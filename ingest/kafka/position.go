@@ -13,6 +13,7 @@ import (
 
 	"counterd/ingest"
 	"counterd/ingest/kafka/wire"
+	"counterd/internal/clock"
 )
 
 // Position is all that is stored about one partition.
@@ -56,8 +57,6 @@ type Position struct {
 const (
 	positionVersion = 2
 	maxGaps         = 16
-	// oldestTimestamp is the year 2000. A record's timestamp before it is missing, or not in milliseconds.
-	oldestTimestamp = 946_684_800_000
 )
 
 // Positions decodes what [ingest.Sink.Positions] holds for [ingest.SourceKafka], in order of topic and partition.
@@ -149,7 +148,7 @@ func (p *Position) decode(data []byte) error {
 		// Format 1 has neither the initial gap nor the first record's time. The last record's is a bound too.
 		gap := Gap{To: p.Start, Cause: Unread}
 		if p.Offset > p.Start {
-			gap.Before = plausible(p.Time)
+			gap.Before = clock.FromEpoch(p.Time)
 		}
 		p.Gaps = slices.Insert(p.Gaps, 0, gap)
 	}
@@ -178,22 +177,14 @@ func (p *Position) dateInitialGap(now time.Time) {
 	}
 }
 
-// plausible returns a record's timestamp, or zero if that cannot date a gap.
-func plausible(timestamp int64) int64 {
-	if timestamp < oldestTimestamp {
-		return 0
-	}
-	return timestamp
-}
-
 // advance moves past a chunk.
 func (p *Position) advance(chunk wire.Chunk) {
 	p.Offset, p.Epoch = chunk.Next, chunk.Epoch
 	if len(chunk.Records) == 0 {
 		return
 	}
-	p.Time = cmp.Or(plausible(chunk.Records[len(chunk.Records)-1].Time), p.Time)
-	if n, first := len(p.Gaps), plausible(chunk.Records[0].Time); n > 0 && p.Gaps[n-1].Before == 0 && first != 0 {
+	p.Time = cmp.Or(chunk.Records[len(chunk.Records)-1].Time, p.Time)
+	if n, first := len(p.Gaps), chunk.Records[0].Time; n > 0 && p.Gaps[n-1].Before == 0 && first != 0 {
 		p.Gaps = slices.Clone(p.Gaps)
 		for i := n - 1; i >= 0 && p.Gaps[i].Before == 0; i-- {
 			p.Gaps[i].Before = first

@@ -51,7 +51,7 @@ func FuzzPosition(f *testing.F) {
 func TestGapsStayFewAndKeepTheirSpan(t *testing.T) {
 	var p Position
 	read := func(time int64) {
-		p.advance(wire.Chunk{Records: []counters.Record{{Time: oldestTimestamp + time}}, Next: p.Offset + 1})
+		p.advance(wire.Chunk{Records: []counters.Record{{Time: time}}, Next: p.Offset + 1})
 	}
 	read(1)
 	for time := int64(2); time <= 101; time++ {
@@ -59,8 +59,8 @@ func TestGapsStayFewAndKeepTheirSpan(t *testing.T) {
 		p.jump(p.Offset+1, Lost)
 		read(time)
 	}
-	last := Gap{From: 298, To: 300, After: oldestTimestamp + 100, Before: oldestTimestamp + 101}
-	if p.Lost != 200 || len(p.Gaps) != maxGaps || p.Gaps[0].After != oldestTimestamp+1 || p.Gaps[0].Before != p.Gaps[1].After || p.Gaps[maxGaps-1] != last {
+	last := Gap{From: 298, To: 300, After: 100, Before: 101}
+	if p.Lost != 200 || len(p.Gaps) != maxGaps || p.Gaps[0].After != 1 || p.Gaps[0].Before != p.Gaps[1].After || p.Gaps[maxGaps-1] != last {
 		t.Fatalf("%+v", p)
 	}
 }
