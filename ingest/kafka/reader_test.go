@@ -213,21 +213,22 @@ func TestEventTimeIsThatOfTheSlowestPartition(t *testing.T) {
 	r := fakeRig(t)
 	r.create(3)
 	producer := r.producer()
+	const start = 1_740_000_000_000
 	send := func(partition int32, at int64) {
-		r.must(producer.ProduceSync(r.ctx, &kgo.Record{Partition: partition, Value: []byte("v"), Timestamp: time.UnixMilli(at)}).FirstErr())
+		r.must(producer.ProduceSync(r.ctx, &kgo.Record{Partition: partition, Value: []byte("v"), Timestamp: time.UnixMilli(start + at)}).FirstErr())
 	}
 	send(0, 1000)
 	send(1, 2000)
 	send(2, 3000)
 	r.start()
 	r.expect()
-	if got := r.awaitHealthy().EventTime; got != 3000 {
+	if got := r.awaitHealthy().EventTime; got != start+3000 {
 		t.Fatalf("with all caught up: %d", got)
 	}
 	r.sink.with(func() { r.sink.holding = true })
 	send(1, 4000)
 	send(2, 5000)
-	if got := r.await("a lag of two", func(s Status) bool { return s.Lag == 2 }).EventTime; got != 2000 {
+	if got := r.await("a lag of two", func(s Status) bool { return s.Lag == 2 }).EventTime; got != start+2000 {
 		t.Fatalf("with two behind: %d", got)
 	}
 }
