@@ -61,5 +61,8 @@ linters:
   exclusions:
     generated: strict
     presets: [std-error-handling]
+    rules:
+      # The stored format has S2 blocks.
+      - {path: ^engine/, linters: [staticcheck], text: "SA1019: s2\\."}
 formatters:
   enable: [gofmt]

@@ -31,6 +31,7 @@ type Cause int8
 const (
 	Lost         Cause = iota // Kafka dropped them before the stream got there
 	Repositioned              // an operator moved past them
+	Deleted                   // the topic was deleted while the stream was not looking, so their number is unknown
 	Trimmed                   // Kafka had dropped them before the stream began
 	StartLatest               // the stream began after them, as its config says
 	Unread                    // the stream began after them, on another cluster or for a reason that was not stored
@@ -139,6 +140,8 @@ func (h unreadHistory) report() GapReport {
 func (g Gap) String() string {
 	what := fmt.Sprintf("offsets %d to %d were lost: Kafka dropped them before they were counted", g.From, g.To-1)
 	switch {
+	case g.Cause == Deleted:
+		what = fmt.Sprintf("the topic was deleted while it was not being read, with any records from offset %d on", g.From)
 	case g.To <= g.From:
 		what = "several earlier runs of offsets were not counted"
 	case g.Cause == Repositioned:

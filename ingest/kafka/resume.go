@@ -21,7 +21,7 @@ type findings struct {
 	start, end  int64
 	epochEnd    int64 // where the position's epoch ends, or -1
 	outOfRange  bool  // the leader refused to fetch from the position
-	formerUntil int64 // the last end seen of the position's own log, or zero
+	formerUntil int64 // the last end seen of the position's own log, or -1
 }
 
 // resume checks each track's position against its leader's log, and lets it be
@@ -90,7 +90,7 @@ func (l *lane) settle(ctx context.Context, t *track, found findings) error {
 	state := t.state()
 	old := state.position
 	found.outOfRange = t.refused == old.Offset
-	if state.endID == old.TopicID {
+	if found.formerUntil = -1; state.endID == old.TopicID {
 		found.formerUntil = state.end
 	}
 	position, err := old.reconcile(found)
@@ -149,6 +149,8 @@ func (p Position) reconcile(found findings) (Position, error) {
 	case p.replaced(id):
 		if found.formerUntil > p.Offset {
 			p.jump(found.formerUntil, Lost)
+		} else if found.formerUntil < 0 {
+			p.jump(p.Offset, Deleted)
 		}
 		p.switchLog(found.cluster, id)
 		p.Recreated++

@@ -208,6 +208,7 @@ func recreatedStory(r *rig) {
 	r.send(1, "y z")
 	r.start()
 	r.expect(numbers(0, 14), "x y z")
+	r.awaitNotice("deleted while it was not being read")
 	if status := r.awaitNotice("deleted and made again"); status.Recreated != 2 || status.Lost != 0 {
 		r.Fatalf("%+v", status)
 	}

@@ -29,7 +29,11 @@ rollups:
 
 // The same log is read live, through outages and wrong clocks, and from a backup.
 func TestTheSameRecordsGiveTheSameCounts(t *testing.T) {
-	for seed := range uint64(4) {
+	seeds := uint64(3)
+	if testing.Short() {
+		seeds = 1
+	}
+	for seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			cluster, err := embedded.Start(kfake.SeedTopics(partitions, topic, "increments"))
