@@ -19,6 +19,8 @@ type note struct {
 	Retired bool      `json:"retired,omitempty"`
 	// Counters has every counter that may have cells, removed ones too.
 	Counters map[string]counterHistory `json:"counters"`
+	// FormerUntil, if set, is a Unix second before which it may hold events as format 1 read them.
+	FormerUntil int64 `json:"formerUntil,omitempty"`
 }
 
 type counterHistory struct {
@@ -124,6 +126,7 @@ func (s *Stream) nextSpec(v *engine.View, r *Rule, opts ApplyOptions) (spec engi
 			old = note{}
 		}
 	}
+	next.FormerUntil = old.FormerUntil
 	for name, history := range old.Counters {
 		if history.StoppedAt == nil {
 			history.StoppedAt = &extent.events

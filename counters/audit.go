@@ -80,7 +80,8 @@ func (a *Audit) Compare(ctx context.Context, limit int) (*Findings, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Findings{Uncovered: a.rollup.uncovered(a.findHoles(a.past.coverage, true), a.cutoffs[0])}
+	holes := a.findHoles(a.past.coverage, true)
+	f := &Findings{Uncovered: a.rollup.uncovered(holes, a.cutoffs[0])}
 	scope := auditScope{Audit: a, uncovered: f.Uncovered, gaps: map[string]int64{}}
 	moreStored, moreRecounted := stored.First(), recounted.First()
 	for n := 0; (moreStored || moreRecounted) && (n%4096 != 0 || ctx.Err() == nil); n++ {
@@ -121,6 +122,9 @@ func (a *Audit) Compare(ctx context.Context, limit int) (*Findings, error) {
 			f.Notes = append(f.Notes, fmt.Sprintf("counter %q was added or removed along the way. A value that it cannot read rejects "+
 				"the event for the whole rollup, so that may explain differences in other counters", name))
 		}
+	}
+	if a.formerUntil != 0 && (f.Differing > 0 || slices.ContainsFunc(holes, func(h hole) bool { return h.missing < 0 })) {
+		f.Notes = append(f.Notes, formerReadingNote)
 	}
 	return f, cmp.Or(stored.Err(), recounted.Err(), ctx.Err())
 }

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/itchyny/timefmt-go"
-
 	"counterd/counters/bucket"
 	"counterd/counters/event"
 	"counterd/engine"
@@ -41,6 +39,7 @@ type Stream struct {
 
 	timeSlot int // or -1
 	zone     *time.Location
+	layout   *event.Layout // or nil
 	where    []*test
 	idSlots  []int
 }
@@ -55,9 +54,7 @@ type Rule struct {
 	base  bucket.Size
 	where []*test
 	by    []int
-	// With `each`, list is the field's slot, and item and itemPaths hold one item at a time.
-	list, item int
-	itemPaths  event.Paths
+	each  *itemPlan // or nil
 	// cells are the stored counters, in order of name.
 	cells    []cell
 	rowWidth int
@@ -154,8 +151,8 @@ func (s *Stream) compileTime(path []string) (err error) {
 		return nil
 	}
 	if def.Layout != "" {
-		sample := time.Date(2026, 12, 25, 0, 0, 0, 0, time.UTC)
-		if back, err := timefmt.Parse(timefmt.Format(sample, def.Layout), def.Layout); err != nil || back.Year() != sample.Year() {
+		var valid bool
+		if s.layout, valid = event.NewLayout(def.Layout); !valid {
 			return faultAt(under(path, "layout"), "%q is not a strftime layout with a year, such as \"%%d/%%m/%%Y %%H:%%M\"", def.Layout)
 		}
 	}
@@ -165,7 +162,7 @@ func (s *Stream) compileTime(path []string) (err error) {
 
 func (s *Stream) addRule(name string, def RollupDef) (err error) {
 	path := []string{"rollups", name}
-	r := &Rule{Table: name, list: -1}
+	r := &Rule{Table: name}
 	if r.Rollup, err = newRollup(name, def); err != nil {
 		return err
 	}
@@ -173,10 +170,9 @@ func (s *Stream) addRule(name string, def RollupDef) (err error) {
 		r.base = bucket.Day
 	}
 	if def.Each != "" {
-		if r.list, err = s.watchedSlot(def.Each, under(path, "each"), nil); err != nil {
+		if err = s.compileEach(r, under(path, "each")); err != nil {
 			return err
 		}
-		r.item = s.newSlot(fieldKey{name: def.Each, itemOf: r})
 	}
 	if r.by, err = s.slotsOf(def.By, under(path, "by"), r); err != nil {
 		return err

@@ -24,7 +24,8 @@ func readCoverage(v *engine.View, stream string) (coverage, error) {
 	defer cursor.Close()
 	c := coverage{}
 	for more := cursor.First(); more; more = cursor.Next() {
-		c[coverageKey{int64(binary.BigEndian.Uint64(cursor.Row)), string(cursor.Qualifier)}] = cursor.Value.Int()
+		source, dates := strings.CutSuffix(string(cursor.Qualifier), dateSuffix)
+		c[coverageKey{int64(binary.BigEndian.Uint64(cursor.Row)), source, dates}] = cursor.Value.Int()
 	}
 	return c, cursor.Err()
 }
@@ -61,29 +62,57 @@ type hole struct {
 	missing int64
 	// undated is set if the replay has left out records whose time is unknown.
 	undated bool
+	// onlyDates is set if all of its events are bare dates, and dates if any is.
+	onlyDates bool
+	// former is set if format 1 may have read its events otherwise, and margin is how many seconds it may have been off.
+	former bool
+	margin int64
 }
 
-// findHoles compares what has been read with what was counted, in order of time.
+// holeAt returns the hole that some events would make.
+func (p *Replay) holeAt(key coverageKey, read coverage) hole {
+	dates := coverageKey{key.quarter, key.source, true}
+	h := hole{coverageKey: key}
+	h.dates = p.counted[dates]+read[dates] > 0
+	h.onlyDates = h.dates && p.counted[dates] == p.counted[key] && read[dates] == read[key] && key.quarter >= p.formerUntil
+	return h
+}
+
+// span returns the first and the last second that a hole's events may have in a rollup.
+func (h hole) span(r *Rollup) (first, last int64) {
+	first, last = h.quarter-h.margin, h.quarter+quarterSeconds-1+h.margin
+	if !h.dates {
+		return first, last
+	}
+	day := r.startOfDate(h.quarter)
+	if h.onlyDates {
+		return day, day
+	}
+	return min(first, day), max(last, day)
+}
+
+// findHoles compares what has been read with what was counted.
 // A surplus comes of events whose times were rejected then, and are valid now.
 func (p *Replay) findHoles(read coverage, surplusToo bool) (holes []hole) {
 	for key := range maps.Clone(p.counted).plus(read) {
-		switch missing := p.counted[key] - read[key]; {
+		switch h, missing := p.holeAt(key, read), p.counted[key]-read[key]; {
+		case key.dates: // they are among those of another key
 		case missing > 0, missing < 0 && surplusToo:
-			holes = append(holes, hole{key, missing, p.undated.Load()})
+			h.missing, h.undated = missing, p.undated.Load()
+			holes = append(holes, h)
 		case key.quarter < p.idsSince:
-			holes = append(holes, hole{key, 0, false})
+			holes = append(holes, h)
 		}
 	}
-	slices.SortFunc(holes, func(a, b hole) int { return cmp.Compare(a.quarter, b.quarter) })
 	return holes
 }
 
 // endOf returns the Unix second at which the last of some holes ends, or zero.
-func endOf(holes []hole) int64 {
-	if len(holes) == 0 {
-		return 0
+func endOf(holes []hole) (end int64) {
+	for _, h := range holes {
+		end = max(end, h.end()+h.margin)
 	}
-	return holes[len(holes)-1].quarter + quarterSeconds
+	return end
 }
 
 // Buckets is a run of one rollup's buckets that a replay could not count in full.
@@ -114,18 +143,24 @@ func (r *Rollup) bucketName(size bucket.Size, t int64) string {
 
 // uncovered returns the buckets that hold holes and have not expired.
 func (r *Rollup) uncovered(holes []hole, marks cutoffs) (runs []Buckets) {
+	holes = slices.SortedFunc(slices.Values(holes), func(a, b hole) int {
+		aFirst, _ := a.span(r)
+		bFirst, _ := b.span(r)
+		return cmp.Compare(aFirst, bFirst)
+	})
 	for _, size := range r.Sizes {
 		for _, h := range holes {
-			start := max(r.Calendar.Floor(size, h.quarter), marks[size])
-			_, end := r.Calendar.Span(size, h.quarter+quarterSeconds-1)
+			from, to := h.span(r)
+			start := max(r.Calendar.Floor(size, from), marks[size])
+			_, end := r.Calendar.Span(size, to)
 			if end <= start {
 				continue
 			}
 			if n := len(runs); n == 0 || runs[n-1].size != size || runs[n-1].end < start {
-				runs = append(runs, Buckets{Rollup: r.Name, size: size, start: start})
+				runs = append(runs, Buckets{Rollup: r.Name, size: size, start: start, end: end})
 			}
 			last := &runs[len(runs)-1]
-			last.end, last.holes = end, append(last.holes, h)
+			last.end, last.holes = max(last.end, end), append(last.holes, h)
 		}
 	}
 	for i := range runs {
@@ -139,6 +174,8 @@ func explainHoles(holes []hole) string {
 	events := map[string]int64{} // by the format that tells of them
 	for _, h := range holes {
 		switch {
+		case h.former:
+			events["an earlier release read the times or the ids of some events otherwise"] = 0
 		case h.missing == 0:
 			events["events were read under other id or where settings, so their duplicates are unknown"] = 0
 		case h.missing < 0:

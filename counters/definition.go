@@ -33,7 +33,7 @@ type StreamDef struct {
 type TimeDef struct {
 	Field  string `json:"field,omitempty"`
 	Layout string `json:"layout,omitempty"` // strftime
-	Zone   string `json:"zone,omitempty"`   // of times that name none; UTC if empty
+	Zone   string `json:"zone,omitempty"`   // of times that name none; if empty UTC, and for a bare date each rollup's
 }
 
 // IDDef makes a stream count each id once.
@@ -47,7 +47,7 @@ const DefaultIDWindow = 24 * time.Hour
 
 // FieldDef derives a field from others. Its steps run in the order listed here.
 type FieldDef struct {
-	From  []string `json:"from"`            // the first one present
+	From  []string `json:"from"`            // the first one that is neither missing nor ""
 	URL   string   `json:"url,omitempty"`   // host, path or query.NAME
 	Split string   `json:"split,omitempty"` // "whitespace" or a separator
 	Regex string   `json:"regex,omitempty"` // keeps group 1

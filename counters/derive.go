@@ -2,12 +2,10 @@ package counters
 
 import (
 	"bytes"
-	"net/url"
 	"regexp"
-	"strings"
-	"unicode/utf8"
 
 	"counterd/counters/event"
+	"counterd/counters/weburl"
 	"counterd/internal/suggest"
 )
 
@@ -16,7 +14,14 @@ type derivation struct {
 	FieldDef
 	slot  int
 	from  []int
+	url   weburl.Part
 	regex *regexp.Regexp
+}
+
+// deriveScratch is space that one derivation after another uses.
+type deriveScratch struct {
+	pieces []event.Value
+	text   []byte
 }
 
 func newDerivation(def FieldDef, path []string) (d *derivation, err error) {
@@ -24,7 +29,8 @@ func newDerivation(def FieldDef, path []string) (d *derivation, err error) {
 	if len(def.From) == 0 {
 		return nil, faultAt(path, "needs from: the field or fields to derive it from")
 	}
-	if name, isQuery := strings.CutPrefix(def.URL, "query."); def.URL != "" && def.URL != "host" && def.URL != "path" && (!isQuery || name == "") {
+	var known bool
+	if d.url, known = weburl.PartNamed(def.URL); def.URL != "" && !known {
 		return nil, faultAt(under(path, "url"), "unknown part %q; %s", def.URL, suggest.Hint(def.URL, []string{"host", "path", "query.NAME"}))
 	}
 	if def.Regex != "" {
@@ -38,14 +44,15 @@ func newDerivation(def FieldDef, path []string) (d *derivation, err error) {
 	return d, nil
 }
 
-// derive works out the field. pieces is scratch space.
-func (d *derivation) derive(s *event.Scanner, pieces *[]event.Value) event.Value {
+// derive works out the field.
+func (d *derivation) derive(s *event.Scanner, scratch *deriveScratch) event.Value {
 	var source event.Value
 	for _, slot := range d.from {
-		if v := s.Values[slot]; !v.Missing() {
+		// If none has a value, "" says more than null, and null more than an absent field.
+		if v := s.Values[slot]; !v.Missing() && !v.Empty() {
 			source = v
 			break
-		} else if v.Kind == event.Null {
+		} else if v.Kind > source.Kind {
 			source = v
 		}
 	}
@@ -56,7 +63,7 @@ func (d *derivation) derive(s *event.Scanner, pieces *[]event.Value) event.Value
 	if source.Kind == event.List {
 		items = s.Items(source)
 	}
-	*pieces = (*pieces)[:0]
+	scratch.pieces = scratch.pieces[:0]
 	for _, item := range items {
 		switch {
 		case item.Missing():
@@ -64,28 +71,26 @@ func (d *derivation) derive(s *event.Scanner, pieces *[]event.Value) event.Value
 			return event.Value{Kind: event.Invalid}
 		case item.Kind != event.Text:
 			return item
-		case !d.cut(s, s.Text(item), pieces):
+		case !d.cut(s, s.Text(item), scratch):
 			return event.Value{Kind: event.Invalid}
 		}
 	}
 	switch {
 	case source.Kind == event.List || d.Split != "":
-		return s.NewList(*pieces)
-	case len(*pieces) == 0:
+		return s.NewList(scratch.pieces)
+	case len(scratch.pieces) == 0:
 		return event.Value{Kind: event.Null}
 	}
-	return (*pieces)[0]
+	return scratch.pieces[0]
 }
 
 // cut adds the pieces that one text gives, and reports whether it could be read.
-func (d *derivation) cut(s *event.Scanner, text []byte, pieces *[]event.Value) bool {
+func (d *derivation) cut(s *event.Scanner, text []byte, scratch *deriveScratch) bool {
+	pieces := &scratch.pieces
 	if d.URL != "" {
-		part, found, err := urlPart(string(text), d.URL)
-		if err != nil || !found {
-			return err == nil
-		}
-		if text = []byte(part); !utf8.Valid(text) {
-			return false
+		var found, valid bool
+		if text, found, valid = d.url.Of(text, &scratch.text); !found {
+			return valid
 		}
 	}
 	keep := func(piece []byte) bool {
@@ -114,25 +119,4 @@ func (d *derivation) cut(s *event.Scanner, text []byte, pieces *[]event.Value) b
 		bytes.SplitSeq(text, []byte(d.Split))(keep)
 	}
 	return len(*pieces) <= event.MaxItems
-}
-
-func urlPart(text, part string) (value string, found bool, err error) {
-	u, err := url.Parse(strings.TrimSpace(text))
-	if err != nil {
-		return "", false, err
-	}
-	switch part {
-	case "host":
-		return strings.ToLower(u.Hostname()), u.Host != "", nil
-	case "path":
-		if u.Path == "" {
-			return "/", u.Host != "", nil
-		}
-		if !utf8.ValidString(u.Path) {
-			return u.EscapedPath(), true, nil
-		}
-		return u.Path, true, nil
-	}
-	query, name := u.Query(), strings.TrimPrefix(part, "query.")
-	return query.Get(name), query.Has(name), nil
 }

@@ -19,6 +19,8 @@ type FieldWatch map[string]FieldSighting
 // FieldSighting is what is known of one field.
 type FieldSighting struct {
 	Seen bool `json:"seen,omitempty"`
+	// Items is set if the numbers below count the items of a list, not events.
+	Items bool `json:"items,omitempty"`
 	// With counts the events that have had the field, and Without those since the last.
 	With    int64 `json:"with,omitempty"`
 	Without int64 `json:"without,omitempty"`
@@ -48,23 +50,46 @@ func (f FieldSighting) lacking() bool {
 // watchedField is what one summer has seen of a field. Only events that lack it cost any work.
 type watchedField struct {
 	slot int
-	// absent counts those events. The latest run of them ends with the summer's event number last.
+	// items counts the items that could have had it, if it is a field of theirs.
+	items int64
+	// absent counts those events or items. The latest run of them ends with number last.
 	absent, run, last, longest int64
 	// null is set if one had it without a value, which at least shows that it is spelt right.
 	null bool
+}
+
+// noteMissing notes that the nth event or item lacks the field.
+func (w *watchedField) noteMissing(nth int64, v event.Value) {
+	if w.last != nth-1 {
+		w.longest, w.run = max(w.longest, w.run), 0
+	}
+	w.absent, w.run, w.last = w.absent+1, w.run+1, nth
+	w.null = w.null || v.Kind == event.Null
 }
 
 func (s *Summer) noteFields() {
 	s.read++
 	for i := range s.watched {
 		if w := &s.watched[i]; s.scanner.Values[w.slot].Missing() {
-			if w.last != s.read-1 {
-				w.longest, w.run = max(w.longest, w.run), 0
-			}
-			w.absent, w.run, w.last = w.absent+1, w.run+1, s.read
-			w.null = w.null || s.scanner.Values[w.slot].Kind == event.Null
+			w.noteMissing(s.read, s.scanner.Values[w.slot])
 		}
 	}
+}
+
+// noteItemField notes whether the current item has a field.
+func (j *judge) noteItemField(slot int) {
+	w := &j.itemWatch[slot]
+	if w.items++; j.scanner.Values[slot].Missing() {
+		w.noteMissing(w.items, j.scanner.Values[slot])
+	}
+}
+
+// seen returns what the summer has seen of a watched field, and in how many events or items.
+func (s *Summer) seen(slot int) (w *watchedField, read int64) {
+	if s.fields[slot].itemOf != nil {
+		return &s.itemWatch[slot], s.itemWatch[slot].items
+	}
+	return &s.watched[slices.IndexFunc(s.watched, func(w watchedField) bool { return w.slot == slot })], s.read
 }
 
 // With returns the watch after a batch. It does not change w.
@@ -74,23 +99,35 @@ func (w FieldWatch) With(summers []*Summer) FieldWatch {
 		return w
 	}
 	next := FieldWatch{}
-	for i, watched := range summers[0].watched {
+	for _, watched := range summers[0].watched {
 		name := summers[0].fields[watched.slot].name
-		next[name] = w[name].after(summers, i)
+		next[name] = w[name].after(summers, watched.slot)
+	}
+	// Items come last: of a field inside a list, the event shows only that the list is there.
+	for slot, f := range summers[0].fields {
+		if f.itemOf == nil || !f.watched {
+			continue
+		}
+		_, decided := next[f.name]
+		if slices.ContainsFunc(summers, func(s *Summer) bool { return s.itemWatch[slot].items > 0 }) {
+			next[f.name] = w[f.name].after(summers, slot)
+		} else if before, known := w[f.name]; known && !decided {
+			next[f.name] = before
+		}
 	}
 	return next
 }
 
 // after returns the sighting that follows a batch, for one of the summers' watched fields.
-func (f FieldSighting) after(summers []*Summer, field int) FieldSighting {
+func (f FieldSighting) after(summers []*Summer, slot int) FieldSighting {
 	// The summers worked side by side, so their last runs make one.
 	var with, without, longest int64
 	var lacker *Summer
 	for _, s := range summers {
-		w := &s.watched[field]
+		w, read := s.seen(slot)
 		f.Seen = f.Seen || w.null
-		with, longest = with+s.read-w.absent, max(longest, w.longest)
-		if w.last == s.read {
+		with, longest = with+read-w.absent, max(longest, w.longest)
+		if w.last == read && read > 0 {
 			without, lacker = without+w.run, s
 		} else {
 			longest = max(longest, w.run)
@@ -100,10 +137,11 @@ func (f FieldSighting) after(summers []*Summer, field int) FieldSighting {
 		halvings := (f.With+with)/forgetSightings - f.With/forgetSightings
 		f = FieldSighting{Seen: true, With: f.With + with, Longest: max(max(f.Longest, f.Without)>>halvings, longest)}
 	}
+	f.Items = summers[0].fields[slot].itemOf != nil
 	// Looking for a like spelling is slow, so it waits for the run to double.
 	doubled, wasOverdue := bits.Len64(uint64(f.Without+without)) > bits.Len64(uint64(f.Without)), f.overdue()
 	if f.Without += without; f.Nearest == "" && (doubled && (!f.Seen || wasOverdue) || !wasOverdue && f.overdue()) && lacker != nil {
-		f.Nearest = lacker.likeSpelling(lacker.fields[lacker.watched[field].slot].name)
+		f.Nearest = lacker.likeSpelling(lacker.fields[slot])
 	}
 	return f
 }
@@ -112,12 +150,27 @@ func (f FieldSighting) after(summers []*Summer, field int) FieldSighting {
 var plainWords = regexp.MustCompile(`^[\pL_. -]{1,32}\d{0,2}$`)
 
 // likeSpelling returns a key of recent events that no rule reads and that may stand for a field, or "".
-func (s *Summer) likeSpelling(name string) string {
-	keys := slices.DeleteFunc(s.scanner.Keys(), func(key string) bool {
-		_, read := s.slots[fieldKey{name: key}]
+func (s *Summer) likeSpelling(f field) string {
+	if f.itemOf == nil {
+		return s.likeKey(f, &s.paths, "")
+	}
+	for i := range slices.Backward(f.itemOf.each.levels) {
+		if l := &f.itemOf.each.levels[i]; strings.HasPrefix(f.name, l.name+".") {
+			if key := s.likeKey(f, &l.paths, l.name+"."); key != "" {
+				return l.name + "." + key
+			}
+		}
+	}
+	return ""
+}
+
+// likeKey looks among the keys of events, or of the items whose fields' names start with prefix.
+func (s *Summer) likeKey(f field, paths *event.Paths, prefix string) string {
+	keys := slices.DeleteFunc(s.scanner.Keys(paths), func(key string) bool {
+		_, read := s.slots[fieldKey{name: prefix + key, itemOf: f.itemOf}]
 		return read
 	})
-	for _, name := range append([]string{name}, s.Def.Fields[name].From...) {
+	for _, name := range append([]string{f.name[len(prefix):]}, s.Def.Fields[f.name].From...) {
 		if nearest := suggest.Nearest(name, keys); nearest != "" {
 			return nearest
 		}
@@ -144,14 +197,17 @@ func (w FieldWatch) Lacking() []string {
 
 // Warning describes a field that is lacking.
 func (w FieldWatch) Warning(name string) string {
-	f := w[name]
+	f, unit := w[name], "events"
+	if f.Items {
+		unit = "list items"
+	}
 	switch {
 	case f.Seen && f.Nearest != "":
-		return fmt.Sprintf("the field %q has stopped arriving: none of the last %d events has it; has it become %q?", name, f.Without, f.Nearest)
+		return fmt.Sprintf("the field %q has stopped arriving: none of the last %d %s has it; has it become %q?", name, f.Without, unit, f.Nearest)
 	case f.Seen:
-		return fmt.Sprintf("the field %q has stopped arriving: none of the last %d events has it; check the producers", name, f.Without)
+		return fmt.Sprintf("the field %q has stopped arriving: none of the last %d %s has it; check the producers", name, f.Without, unit)
 	case f.Nearest != "":
-		return fmt.Sprintf("none of the %d events so far has the field %q; did you mean %q?", f.Without, name, f.Nearest)
+		return fmt.Sprintf("none of the %d %s so far has the field %q; did you mean %q?", f.Without, unit, name, f.Nearest)
 	}
-	return fmt.Sprintf("none of the %d events so far has the field %q; check its spelling in the config", f.Without, name)
+	return fmt.Sprintf("none of the %d %s so far has the field %q; check its spelling in the config", f.Without, unit, name)
 }

@@ -13,7 +13,8 @@ import (
 //
 // The coverage table counts the readable events with a valid time, skipped and
 // duplicate ones too. Its row is their quarter hour's start in Unix seconds
-// (8, big-endian), and its qualifier their kind of source.
+// (8, big-endian), and its qualifier their kind of source. A bare date counts at its
+// start in UTC. Each rollup moves it to its own zone, so it counts under dateSuffix too.
 //
 // The duplicates table holds each [verdict] on an event that can be read again.
 
@@ -25,6 +26,25 @@ const quarterSeconds = 900
 type coverageKey struct {
 	quarter int64
 	source  string
+	// dates is set in the key for the bare dates among those events.
+	dates bool
+}
+
+const dateSuffix = "/date"
+
+func (k coverageKey) qualifier() string {
+	if k.dates {
+		return k.source + dateSuffix
+	}
+	return k.source
+}
+
+// end returns a Unix second after the events' times in any rollup.
+func (k coverageKey) end() int64 {
+	if k.dates {
+		return k.quarter + dateSpread + quarterSeconds
+	}
+	return k.quarter + quarterSeconds
 }
 
 func (k coverageKey) row() []byte { return binary.BigEndian.AppendUint64(nil, uint64(k.quarter)) }
@@ -34,12 +54,16 @@ type coverageTally struct {
 	counts map[coverageKey]int64
 	last   coverageKey
 	run    int64
+	// latestDate is the start in UTC of the latest bare date.
+	latestDate int64
 }
 
-func (t *coverageTally) add(source string, millis int64) {
-	if key := (coverageKey{millis / 1000 / quarterSeconds * quarterSeconds, source}); key != t.last {
+func (t *coverageTally) add(source string, millis int64, date bool) {
+	if key := (coverageKey{millis / 1000 / quarterSeconds * quarterSeconds, source, date}); key != t.last {
 		t.endRun()
-		t.last = key
+		if t.last = key; date {
+			t.latestDate = max(t.latestDate, key.quarter)
+		}
 	}
 	t.run++
 }
@@ -49,7 +73,9 @@ func (t *coverageTally) endRun() {
 		if t.counts == nil {
 			t.counts = map[coverageKey]int64{}
 		}
-		t.counts[t.last] += t.run
+		if t.counts[t.last] += t.run; t.last.dates {
+			t.counts[coverageKey{t.last.quarter, t.last.source, false}] += t.run
+		}
 		t.run = 0
 	}
 }
@@ -61,11 +87,11 @@ func coverageRun(stream string, summers []*Summer) engine.Run {
 		counts = counts.plus(s.coverage.counts)
 	}
 	keys := slices.SortedFunc(maps.Keys(counts), func(a, b coverageKey) int {
-		return cmp.Or(cmp.Compare(a.quarter, b.quarter), cmp.Compare(a.source, b.source))
+		return cmp.Or(cmp.Compare(a.quarter, b.quarter), cmp.Compare(a.qualifier(), b.qualifier()))
 	})
 	return engine.Run{Table: coverageTable(stream), Family: Family, Size: len(keys), Cells: func(emit func([]byte, string, engine.Value)) {
 		for _, key := range keys {
-			emit(key.row(), key.source, engine.IntValue(counts[key]))
+			emit(key.row(), key.qualifier(), engine.IntValue(counts[key]))
 		}
 	}}
 }
@@ -83,7 +109,9 @@ func readExtent(v *engine.View, stream string) (extent streamExtent, err error) 
 	}
 	counted, err := readCoverage(v, stream)
 	for key, n := range counted {
-		extent.events, extent.until = extent.events+n, max(extent.until, key.quarter+quarterSeconds)
+		if extent.until = max(extent.until, key.end()); !key.dates {
+			extent.events += n
+		}
 	}
 	return extent, err
 }

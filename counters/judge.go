@@ -2,9 +2,9 @@ package counters
 
 import (
 	"encoding/binary"
+	"errors"
 	"time"
 
-	"github.com/itchyny/timefmt-go"
 	"github.com/zeebo/xxh3"
 
 	"counterd/counters/event"
@@ -20,7 +20,9 @@ type judge struct {
 	results []testResult
 	// These have the bits of the equalities with that result.
 	passed, unreadable uint64
-	pieces             []event.Value
+	deriving           deriveScratch
+	// itemWatch is what has been seen of the fields of items, by slot.
+	itemWatch []watchedField
 	// buckets holds each rule's latest bucket, which the next event usually shares.
 	buckets []ruleBucket
 
@@ -38,6 +40,8 @@ type judge struct {
 	second   int64
 	timed    bool
 	refusals []*refusal
+	// dateOnly is set if it has a date in no zone. Then time is that day's start in UTC, and second its start for the current rule.
+	dateOnly bool
 	// sent and dated are from [Origin.sent].
 	sent  int64
 	dated bool
@@ -47,7 +51,7 @@ type judge struct {
 
 func newJudge(s *Stream) judge {
 	return judge{Stream: s, scanner: event.NewScanner(&s.paths, len(s.fields)), times: event.TimeParser{Zone: s.zone},
-		results: make([]testResult, s.lazyTests), buckets: make([]ruleBucket, len(s.Rules))}
+		results: make([]testResult, s.lazyTests), buckets: make([]ruleBucket, len(s.Rules)), itemWatch: make([]watchedField, len(s.fields))}
 }
 
 // begin comes before the records of a source are judged. oldest returns the first second that a rule keeps.
@@ -66,7 +70,7 @@ func (j *judge) decide(record *Record) (skipped bool) {
 	j.refusals, j.lapsed = j.refusals[:0], false
 	clear(j.results)
 	for _, d := range j.derived {
-		j.scanner.Values[d.slot] = d.derive(j.scanner, &j.pieces)
+		j.scanner.Values[d.slot] = d.derive(j.scanner, &j.deriving)
 	}
 	j.testEqualities()
 	badTime := j.readTime(record)
@@ -84,7 +88,10 @@ func (j *judge) decide(record *Record) (skipped bool) {
 		return false
 	}
 	for i, r := range j.Rules {
-		if r.list < 0 {
+		if j.dateOnly {
+			j.second = j.buckets[i].startOfDate(r, j.time/1000)
+		}
+		if r.each == nil {
 			refused = j.addRow(i, r)
 		} else {
 			before := j.checkpoint()
@@ -129,6 +136,8 @@ const (
 	lastMillis = 253370764800_000
 )
 
+const layoutHint = "; if it is spelt another way, give the stream a time layout"
+
 func (j *judge) readTime(record *Record) *refusal {
 	j.sent, j.dated = j.from.sent(record, &j.now)
 	if j.timeSlot < 0 {
@@ -144,29 +153,35 @@ func (j *judge) readTime(record *Record) *refusal {
 	if v.Kind != event.Text {
 		return j.badValue(j.timeSlot)
 	}
-	const hint = "; if it is spelt another way, give the stream a time layout"
 	text := j.scanner.Text(v)
 	var err error
-	if def.Layout == "" {
-		if j.time, err = j.times.Parse(text); err != nil {
-			return refuse(ReasonBadTime, "time %.60q %v"+hint, text, err)
-		}
+	if j.layout == nil {
+		j.time, err = j.times.Parse(text)
 	} else {
-		parsed, err := timefmt.ParseInLocation(string(text), def.Layout, j.zone)
-		if err != nil {
-			return refuse(ReasonBadTime, "time %.60q does not fit the layout %q", text, def.Layout)
-		}
-		j.time = parsed.UnixMilli()
+		j.time, err = j.times.ParseLayout(text, j.layout)
 	}
+	j.dateOnly = j.times.DateOnly && def.Zone == ""
 	switch {
+	case err != nil:
+		return j.unreadTime(text, err)
 	case j.time < 0:
 		return refuse(ReasonBadTime, "time %.60q is before 1970", text)
 	case j.time-clock.Lead > j.now.Latest && (j.time-clock.Lead <= record.Time || record.Time == 0):
-		return refuse(ReasonBadTime, "time %.60q reads as %s, over a day ahead of the server's clock"+hint, text, timeText(j.time))
+		return refuse(ReasonBadTime, "time %.60q reads as %s, over a day ahead of the server's clock"+layoutHint, text, timeText(j.time))
 	case j.time-clock.Lead > j.sent && (j.dated || j.time-clock.Lead > j.sent+j.now.Latest-j.now.Now): // an arrival is as doubtful as the clock
-		return refuse(ReasonBadTime, "time %.60q reads as %s, over a day after the record's own time of %s"+hint, text, timeText(j.time), timeText(j.sent))
+		return refuse(ReasonBadTime, "time %.60q reads as %s, over a day after the record's own time of %s"+layoutHint, text, timeText(j.time), timeText(j.sent))
 	}
 	return nil
+}
+
+func (j *judge) unreadTime(text []byte, err error) *refusal {
+	switch {
+	case errors.Is(err, event.ErrTimeZone):
+		return refuse(ReasonBadTime, "time %.60q %v; set the stream's time.zone to the zone that it stands for, or send an offset", text, err)
+	case j.layout != nil:
+		return refuse(ReasonBadTime, "time %.60q does not fit the layout %q", text, j.Def.Time.Layout)
+	}
+	return refuse(ReasonBadTime, "time %.60q %v"+layoutHint, text, err)
 }
 
 type timeText int64
@@ -180,6 +195,9 @@ func (j *judge) badValue(slot int) *refusal {
 		problem = "is a list, whose items would count the event more than once or cannot be read; give the rollup `each` to count the items"
 	case event.InList:
 		problem = "lies inside a list; give the rollup `each` with that list to count its items"
+		if _, derived := j.Def.Fields[j.fields[slot].name]; derived {
+			problem = "is derived from a field inside a list; name that field itself, in a rollup that has `each` with the list"
+		}
 	case event.NotUTF8:
 		problem = "is not valid UTF-8"
 	case event.Invalid:

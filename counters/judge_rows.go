@@ -3,6 +3,7 @@ package counters
 import (
 	"encoding/binary"
 	"math/bits"
+	"time"
 
 	"counterd/counters/event"
 	"counterd/engine"
@@ -22,7 +23,25 @@ type ruleBucket struct {
 	oldest int64
 	// due is what oldest would be if the clock were believed, and suspect the later of the two.
 	due, suspect int64
+	// dateEnd is the end in UTC of the last bare date, and dateStart its start in the rule's zone.
+	dateEnd, dateStart int64
 }
+
+// startOfDate is [Rollup.startOfDate] for dates that mostly repeat.
+func (b *ruleBucket) startOfDate(r *Rule, date int64) int64 {
+	if end := date + dayMillis/1000; end != b.dateEnd {
+		b.dateEnd, b.dateStart = end, r.startOfDate(date)
+	}
+	return b.dateStart
+}
+
+// startOfDate returns when a day starts in the rollup's zone, given when it starts in UTC.
+func (r *Rollup) startOfDate(date int64) int64 {
+	return r.Calendar.Midnight(time.Unix(date, 0).UTC().Date())
+}
+
+// dateSpread is the most seconds by which a day starts later in some zone than in UTC.
+const dateSpread = 12 * 3600
 
 type pendingRow struct {
 	// counts has the bits of the cells that gain one; the others have increments.
@@ -53,32 +72,6 @@ func (j *judge) checkpoint() checkpoint {
 
 func (j *judge) rollBack(to checkpoint) {
 	j.rows, j.groups, j.increments = j.rows[:to.rows], j.groups[:to.groups], j.increments[:to.increments]
-}
-
-func (j *judge) addItems(index int, r *Rule) *refusal {
-	list := j.scanner.Values[r.list]
-	items := []event.Value{list}
-	switch list.Kind {
-	case event.Absent, event.Null:
-		return nil
-	case event.List:
-		items = j.scanner.Items(list)
-	}
-	for _, item := range items {
-		if item.Kind == event.List { // its items were not kept
-			item.Kind = event.Invalid
-		}
-		j.scanner.Values[r.item] = item
-		j.scanner.Enter(item, &r.itemPaths)
-		clear(j.results)
-		if refused := j.addRow(index, r); refused != nil {
-			return refused
-		}
-		if len(j.groups)+72*len(j.rows)+24*len(j.increments) > maxEventGroups {
-			return refuse(ReasonTooLarge, "the items of %q would add over %d MiB of increments", r.Def.Each, maxEventGroups>>20)
-		}
-	}
-	return nil
 }
 
 func (j *judge) addRow(index int, r *Rule) *refusal {
@@ -192,7 +185,11 @@ func (j *judge) addIncrement(c *cell) *refusal {
 	if v.Kind != event.Text {
 		return j.badValue(c.slot)
 	}
-	text, next := j.scanner.Text(v), extend(&j.increments)
+	text := j.scanner.Text(v)
+	if len(text) <= 1 && (len(text) == 0 || text[0] == '-' && c.Kind != engine.KindUnique) { // how logs write no value
+		return nil
+	}
+	next := extend(&j.increments)
 	next.offset, next.kind = int32(c.offset), c.Kind
 	var err error
 	if c.Kind == engine.KindUnique {

@@ -133,7 +133,7 @@ func (b *Rebuild) EndHistory() (*Outcome, error) {
 	}
 	read := b.past.coverage.plus(nil)
 	switch {
-	case b.Read() == b.opts.Received:
+	case b.readAll():
 		// Nothing is missing, whatever the events' times are now taken to be.
 		b.counted = read
 	case b.stream.timeRule() != b.running.timeRule():
@@ -141,6 +141,10 @@ func (b *Rebuild) EndHistory() (*Outcome, error) {
 			"could be read again. Name all its imported files with --file, or put the setting back. %s", b.stream.Name, b.Read(), b.opts.Received, newStreamAdvice)
 	}
 	b.holes, b.coverage = b.findHoles(read, false), maps.Clone(b.counted)
+	for _, h := range b.formerHoles(read) {
+		b.holes = append(b.holes, h)
+		delete(read, coverageKey{h.quarter, h.source, false}) // so that the next rebuild finds it too
+	}
 	for key, n := range read {
 		b.coverage[key] = max(b.coverage[key], n)
 	}
@@ -244,7 +248,7 @@ func (b *Rebuild) rewriteCoverage(v *engine.View, with map[string]string) error 
 	var ops []engine.Op
 	for key, n := range wanted {
 		ops = append(ops, engine.Op{Kind: engine.OpPut, Table: scratch, Row: string(key.row()),
-			Family: Family, Qualifier: key.source, Value: engine.IntValue(n)})
+			Family: Family, Qualifier: key.qualifier(), Value: engine.IntValue(n)})
 	}
 	with[coverageTable(name)] = scratch
 	return b.write(ops)

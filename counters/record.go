@@ -8,7 +8,7 @@ import (
 )
 
 // Record is one message of a source. It holds one JSON event or several,
-// separated by white space.
+// separated by white space or in an array.
 type Record struct {
 	// Value is nil for a tombstone, which is skipped.
 	Value []byte
@@ -65,7 +65,7 @@ func EachEvent(scanner *event.Scanner, records []Record, other NonEvent, visit f
 			other(record, record.Value, ReasonMalformed, errors.New(record.Fault))
 		} else if size := len(record.Value); size > event.MaxSize {
 			other(record, record.Value, ReasonTooLarge, refuse("", "the record has %d bytes, over the limit of %d", size, event.MaxSize))
-		} else if rest = event.Events(record.Value); len(rest) == 0 {
+		} else if rest = scanner.Start(record.Value); len(rest) == 0 {
 			other(record, nil, "", nil)
 		}
 		for nth := 0; len(rest) > 0; nth++ {

@@ -16,11 +16,19 @@ func rejectedTable(table string) string { return "rejected/" + table }
 // tables returns those that hold the rule's buckets.
 func (r *Rule) tables() [2]string { return [...]string{r.Table, rejectedTable(r.Table)} }
 
+// eventTime is a time in Unix milliseconds or, with date, the start in UTC of a bare date.
+type eventTime struct {
+	millis int64
+	date   bool
+}
+
 type rejectedMinute struct {
 	// rule is nil if no rule could use the event.
 	rule   *Rule
 	reason string
 	start  int64
+	// date is set if start stands for a bare date.
+	date bool
 }
 
 // rejectedMinuteSize is about the memory that one needs through its commit.
@@ -33,11 +41,11 @@ type rejectTally struct {
 	untimed map[string]int64
 }
 
-func (t *rejectTally) add(rule *Rule, reason string, millis, events int64) {
+func (t *rejectTally) add(rule *Rule, reason string, at eventTime, events int64) {
 	if t.counts == nil {
 		t.counts = map[rejectedMinute]int64{}
 	}
-	t.counts[rejectedMinute{rule, reason, millis / 60_000 * 60}] += events
+	t.counts[rejectedMinute{rule, reason, at.millis / 60_000 * 60, at.date}] += events
 }
 
 // noteRejected counts the event that has just been judged.
@@ -46,7 +54,7 @@ func (s *Summer) noteRejected(record *Record) {
 		switch {
 		case refused.reason == ReasonExpired: // no query reaches its buckets
 		case s.timed:
-			s.rejected.add(refused.rule, refused.reason, s.time, 1)
+			s.rejected.add(refused.rule, refused.reason, eventTime{s.time, s.dateOnly}, 1)
 		default:
 			s.noteUntimed(record, refused.reason)
 		}
@@ -58,7 +66,7 @@ func (s *Summer) noteRejected(record *Record) {
 func (s *Summer) noteUntimed(record *Record, reason string) {
 	if s.from.Source != sourceFile {
 		sent, _ := s.from.sent(record, &s.now)
-		s.rejected.add(nil, reason, sent, 1)
+		s.rejected.add(nil, reason, eventTime{millis: sent}, 1)
 		return
 	}
 	if s.rejected.untimed == nil {
@@ -68,10 +76,10 @@ func (s *Summer) noteUntimed(record *Record, reason string) {
 }
 
 // placeUntimed counts those of a file's records at the latest time among the others, if any has one.
-func (s *Summer) placeUntimed(records []Record, latest int64) {
+func (s *Summer) placeUntimed(records []Record, latest eventTime) {
 	for reason, events := range s.rejected.untimed {
-		if latest == 0 {
-			latest, _ = s.from.sent(&records[0], &s.now)
+		if latest.millis == 0 {
+			latest.millis, _ = s.from.sent(&records[0], &s.now)
 		}
 		s.rejected.add(nil, reason, latest, events)
 	}
@@ -82,6 +90,9 @@ func rejectedRun(r *Rule, summers []*Summer, kept *cutoffs) engine.Run {
 	var cells map[[2]string]int64 // by row and qualifier
 	for _, s := range summers {
 		for minute, events := range s.rejected.counts {
+			if minute.date {
+				minute.start = r.startOfDate(minute.start)
+			}
 			for _, size := range r.Sizes {
 				if (minute.rule == nil || minute.rule == r) && minute.start >= kept[size] {
 					if cells == nil {

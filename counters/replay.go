@@ -37,6 +37,8 @@ type Replay struct {
 	// Of the history to be replayed:
 	counted  coverage
 	idsSince int64 // see idHistory
+	// formerUntil is the latest note.FormerUntil of the rollups.
+	formerUntil int64
 
 	// undated is set once a record has been left out for want of a time.
 	undated atomic.Bool
@@ -59,6 +61,9 @@ func newReplay(e *engine.Engine, v *engine.View, def StreamDef, rules []*Rule, m
 	p := &Replay{e: e, stream: plan.Streams[name]}
 	p.past = lanes{p: p, limit: memory}
 	for _, r := range p.stream.Rules {
+		if stored, _, err := FindRollup(v, r.Name); err == nil {
+			p.formerUntil = max(p.formerUntil, stored.formerUntil)
+		}
 		r.Table = r.Name + scratchSuffix
 		for _, table := range r.tables() {
 			if err := e.CreateTable(ownedTable(table, name)); err != nil {
@@ -158,8 +163,9 @@ type lanes struct {
 	mu   sync.Mutex
 	idle []*lane
 	// Of what has been committed:
-	coverage coverage
-	outcome  Outcome
+	coverage           coverage
+	outcome            Outcome
+	arrays, arrayItems int64 // see event.Scanner
 }
 
 type lane struct {
@@ -210,6 +216,8 @@ func (ls *lanes) commit(l *lane) error {
 	l.coverage.endRun()
 	ls.coverage = ls.coverage.plus(l.coverage.counts)
 	ls.outcome.Add(&l.outcome)
+	ls.arrays, ls.arrayItems = ls.arrays+l.scanner.Arrays, ls.arrayItems+l.scanner.ArrayItems
+	l.scanner.Arrays, l.scanner.ArrayItems = 0, 0
 	l.outcome = Outcome{}
 	l.Reset()
 	l.w.Committed()

@@ -43,7 +43,8 @@ type Rollup struct {
 	// Retired is set once the rollup has left the config. It can still be read.
 	Retired bool
 
-	history map[string]counterHistory
+	history     map[string]counterHistory
+	formerUntil int64 // see note
 }
 
 // Counter is one counter of a rollup.
@@ -228,7 +229,7 @@ func RollupOf(t *engine.Table) (*Rollup, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the stored definition of rollup %q: %w", t.Name, err)
 	}
-	r.Retired, r.history = n.Retired, n.Counters
+	r.Retired, r.history, r.formerUntil = n.Retired, n.Counters, n.FormerUntil
 	rollups.Store(t.Name, cachedRollup{t, r})
 	return r, nil
 }

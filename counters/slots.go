@@ -11,8 +11,8 @@ type field struct {
 	name string
 	// watched is set if it is worth a warning when no event has the field.
 	watched bool
-	// ofItem is set if it changes with each item of a list.
-	ofItem bool
+	// itemOf is the rule with whose items it changes, or nil.
+	itemOf *Rule
 }
 
 // fieldKey tells apart the fields that share a name.
@@ -24,7 +24,7 @@ type fieldKey struct {
 
 func (s *Stream) newSlot(key fieldKey) int {
 	s.slots[key] = len(s.fields)
-	s.fields = append(s.fields, field{name: key.name, ofItem: key.itemOf != nil})
+	s.fields = append(s.fields, field{name: key.name, itemOf: key.itemOf})
 	return len(s.fields) - 1
 }
 
@@ -40,12 +40,9 @@ func (s *Stream) slotsOf(names []string, path []string, r *Rule) (slots []int, e
 
 // watchedSlot returns the slot of a field that a rule, or with nil the stream, reads.
 func (s *Stream) watchedSlot(name string, path []string, r *Rule) (int, error) {
-	if r != nil && r.list >= 0 {
-		if name == r.Def.Each {
-			return r.item, nil
-		}
-		if inner, ok := strings.CutPrefix(name, r.Def.Each+"."); ok {
-			return s.pathSlot(fieldKey{name: name, itemOf: r}, &r.itemPaths, inner, path)
+	if r != nil && r.each != nil {
+		if slot, err := s.itemSlot(r, name, path); slot >= 0 || err != nil {
+			return slot, err
 		}
 	}
 	slot, err := s.slotOf(name, path, nil)
@@ -89,10 +86,18 @@ func (s *Stream) pathSlot(key fieldKey, paths *event.Paths, inner string, path [
 	if slot, ok := s.slots[key]; ok {
 		return slot, nil
 	}
-	if inner == "" || strings.Count(inner, ".") >= event.MaxPathParts {
-		return 0, faultAt(path, "field %q must have a name of 1 to %d dotted parts", key.name, event.MaxPathParts)
+	if err := checkPath(key.name, inner, path); err != nil {
+		return 0, err
 	}
 	slot := s.newSlot(key)
 	paths.Add(inner, slot)
 	return slot, nil
+}
+
+// checkPath checks inner, the part of a field's name that is looked up in an event or an item.
+func checkPath(name, inner string, path []string) error {
+	if inner == "" || strings.Count(inner, ".") >= event.MaxPathParts {
+		return faultAt(path, "field %q must have a name of 1 to %d dotted parts", name, event.MaxPathParts)
+	}
+	return nil
 }

@@ -45,7 +45,7 @@ func (w *Writer) NewSummer() *Summer {
 		s.tables = append(s.tables, newRowTable(r.rowWidth))
 	}
 	for slot, f := range s.fields {
-		if f.watched {
+		if f.watched && f.itemOf == nil {
 			s.watched = append(s.watched, watchedField{slot: slot})
 		}
 	}
@@ -83,8 +83,12 @@ func (s *Summer) addAt(now clock.Reading, from Origin, records []Record, outcome
 		return err == nil
 	})
 	s.sum()
-	s.placeUntimed(records, outcome.EventTime)
+	latest := eventTime{outcome.EventTime, outcome.EventTime != 0 && outcome.EventTime == s.coverage.latestDate*1000}
+	s.placeUntimed(records, latest)
 	s.w.reach(outcome.EventTime)
+	if s.coverage.latestDate != 0 {
+		s.w.reach((s.coverage.latestDate + dateSpread) * 1000)
+	}
 	return err
 }
 
@@ -93,7 +97,7 @@ func (s *Summer) addEvent(from Origin, record *Record, nth int, text []byte, out
 	skipped := s.decide(record)
 	s.noteFields()
 	if s.timed {
-		s.coverage.add(from.Source, s.time)
+		s.coverage.add(from.Source, s.time, s.dateOnly)
 		outcome.EventTime = max(outcome.EventTime, s.time)
 	}
 	if skipped {
@@ -265,6 +269,7 @@ func (s *Summer) Reset() {
 	s.settled = sync.Once{}
 	s.sets, s.verdicts, s.extra, s.read, s.summed = nil, nil, 0, 0, 0
 	s.coverage, s.rejected = coverageTally{}, rejectTally{}
+	clear(s.itemWatch)
 	for i, w := range s.watched {
 		s.watched[i] = watchedField{slot: w.slot}
 	}

@@ -27,6 +27,9 @@ func Upgrade(e *engine.Engine, rejected func(v *engine.View, r *Rollup) (int64, 
 		if err := e.Switch(nil, gaps.state(t.Name)); err != nil { // which a low disk does not refuse
 			return err
 		}
+		if err := noteFormerReading(e, v, t, gaps.Rejected); err != nil {
+			return err
+		}
 		if err := e.CreateTable(ownedTable(rejectedTable(t.Name), r.Def.Stream)); err != nil {
 			return err
 		}

@@ -15,6 +15,7 @@ type test struct {
 	bit     uint64
 	index   int
 	slot    int
+	ofItem  bool
 	def     Condition
 	in, not valueSet
 	regex   *regexp.Regexp
@@ -63,6 +64,7 @@ func (s *Stream) compileWhere(where Where, path []string, r *Rule) (tests []*tes
 		if t.slot, err = s.watchedSlot(name, at, r); err != nil {
 			return nil, err
 		}
+		t.ofItem = s.fields[t.slot].itemOf != nil
 		if def.Regex != "" {
 			if t.regex, err = regexp.Compile(def.Regex); err != nil {
 				return nil, faultAt(under(at, "regex"), "%v", err)
@@ -73,7 +75,7 @@ func (s *Stream) compileWhere(where Where, path []string, r *Rule) (tests []*tes
 		} else {
 			s.tests = append(s.tests, t)
 			next := uint64(alwaysBit) << (len(s.equalities) + 1)
-			if len(t.in.few) == 1 && sameJSON(def, Condition{In: def.In[:1]}) && !s.fields[t.slot].ofItem && next < firstOwnBit {
+			if len(t.in.few) == 1 && sameJSON(def, Condition{In: def.In[:1]}) && !t.ofItem && next < firstOwnBit {
 				t.bit, s.equalities = next, append(s.equalities, t)
 			} else {
 				t.index = s.lazyTests
@@ -104,7 +106,8 @@ func resultOf(ok bool) testResult {
 // run tests a value. A list passes if an item is wanted and none is ruled out.
 func (t *test) run(scanner *event.Scanner, v event.Value) testResult {
 	anyWanted := len(t.def.In) == 0 && t.regex == nil
-	if t.def.Exists != nil && v.Kind != event.InList {
+	// Whether a field exists is unknown inside a list, or in an item that could not be entered.
+	if t.def.Exists != nil && v.Kind != event.InList && (v.Kind != event.Invalid || !t.ofItem) {
 		if *t.def.Exists == v.Missing() {
 			return failed
 		}

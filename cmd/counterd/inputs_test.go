@@ -40,6 +40,17 @@ var realInputs = []realInput{
 		want: "time,path,n,bytes\n2025-02-28T00:00:00Z,/z,1,50\n2025-03-01T00:00:00Z,/a,1,392\n"},
 	{folder: "yaml-capital-true", want: "page,n,paid\n/a,1,1\n"},
 	{folder: "null-word", flags: "--null=-", want: "page,n,t\n/a,2,0.304\n"},
+	{folder: "zone-abbreviation", want: "time,page,n\n2025-03-02T04:00:00Z,/a,1\n"},
+	{folder: "zoneddatetime-z", want: "time,page,n\n2025-03-01T10:00:00Z,/a,2\n"},
+	{folder: "date-only-previous-day", want: "time,campaign,cost\n2025-03-01T00:00:00-05:00,Brand,12.5\n"},
+	{folder: "date-only-json", want: "time,campaign,cost\n2025-03-01T00:00:00-05:00,Brand,12.5\n"},
+	{folder: "url-query-dropped", want: "c,n\n50%off,1\n"},
+	{folder: "url-bare-percent", want: "h,n\nshop.example,2\n"},
+	{folder: "empty-number-drops-event", want: "page,n,t\n/a,2,0.304\n"},
+	{folder: "dash-for-no-number", want: "page,n,t\n/a,2,0.304\n"},
+	{folder: "empty-first-choice", want: "visitors\n3\n"},
+	{folder: "nested-each", want: "seatbid.bid.cid,n,spend\na,1,2\nb,1,3\n"},
+	{folder: "array-in-record", want: "page,n\n/a,2\n"},
 }
 
 func TestRealInputs(t *testing.T) {

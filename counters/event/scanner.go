@@ -44,6 +44,9 @@ type Value struct {
 // Missing reports whether the field is absent or null.
 func (v Value) Missing() bool { return v.Kind <= Null }
 
+// Empty reports whether the field is "".
+func (v Value) Empty() bool { return v.from == v.to && v.Kind == Text }
+
 // Paths are the fields to pick out of an object. Its zero value has none.
 type Paths struct {
 	slot     int // plus one
@@ -80,6 +83,11 @@ func (p *Paths) child(key string) *Paths {
 type Scanner struct {
 	// Values holds each field at its slot. The caller may use spare slots.
 	Values []Value
+	// Arrays counts the arrays of events that have been read, and ArrayItems their items.
+	Arrays, ArrayItems int64
+
+	// inArray is set while the rest of the record starts inside one.
+	inArray bool
 
 	data   []byte
 	copies []byte
@@ -102,21 +110,26 @@ func NewScanner(paths *Paths, slots int) *Scanner {
 	return s
 }
 
-// Events returns a record's JSON, without a byte-order mark or the schema
-// registry's five-byte frame.
-func Events(record []byte) []byte {
+// Start begins a record. It returns its JSON, without a byte-order mark or the
+// schema registry's five-byte frame, and nothing for an empty array.
+func (s *Scanner) Start(record []byte) []byte {
+	s.inArray = false
 	if len(record) > 5 && record[0] == 0 {
 		record = record[5:]
 	}
 	if len(record) >= 3 && string(record[:3]) == "\xef\xbb\xbf" {
 		record = record[3:]
 	}
-	return record[skipSpace(record, 0):]
+	if record = record[skipSpace(record, 0):]; len(record) > 0 && record[0] == '[' {
+		return skipEmptyArrays(record)
+	}
+	return record
 }
 
-// Next reads the first event of data, which starts with one, and returns its
-// text and what follows it. After a syntax error, rest starts at the next line
-// if that is plainly another event, and is empty otherwise.
+// Next reads the first event of data, which is a record's JSON or the last call's
+// rest, and returns its text and what follows it. After a syntax error, rest starts
+// at an array's next item, or at the next line if that is plainly another event,
+// and is empty otherwise.
 func (s *Scanner) Next(data []byte) (text, rest []byte, err error) {
 	clear(s.Values)
 	s.data, s.copies, s.items = data, s.copies[:0], s.items[:0]
@@ -126,6 +139,8 @@ func (s *Scanner) Next(data []byte) (text, rest []byte, err error) {
 	var end int
 	if data[0] == '{' {
 		end = s.object(0, s.root, 1)
+	} else if s.inArray || data[0] == '[' && holdsObject(data) {
+		return s.nextItem(data)
 	} else {
 		end = s.fail(0, "a JSON object")
 	}
@@ -135,7 +150,7 @@ func (s *Scanner) Next(data []byte) (text, rest []byte, err error) {
 	if end > 0 {
 		next := skipSpace(data, end)
 		if next == len(data) || data[next] == '{' || bytes.IndexByte(data[end:next], '\n') >= 0 {
-			return data[:end], data[next:], nil
+			return data[:end], skipEmptyArrays(data[next:]), nil
 		}
 		s.fail(next, "the end of the line")
 	}
@@ -181,10 +196,15 @@ func (s *Scanner) NewList(items []Value) Value {
 	return Value{from: int32(from), to: int32(len(s.items)), Kind: List}
 }
 
-// Enter fills the slots of paths from a list's item, and empties them if it is no object.
+// Enter fills the slots of paths from a list's item. They are Invalid if the
+// item is, and empty if it is any other value but an object.
 func (s *Scanner) Enter(item Value, paths *Paths) {
+	var none Value
+	if item.Kind == Invalid {
+		none = item
+	}
 	for _, slot := range paths.below {
-		s.Values[slot] = Value{}
+		s.Values[slot] = none
 	}
 	// Its syntax has been checked, so only the limit on items can fail it.
 	if item.Kind == Object && paths.below != nil && s.object(int(item.from), s.shapeOf(paths), 1) < 0 {
@@ -194,8 +214,8 @@ func (s *Scanner) Enter(item Value, paths *Paths) {
 	}
 }
 
-// Keys returns dotted paths that recent events have had, to suggest spellings.
-func (s *Scanner) Keys() []string {
+// Keys returns dotted paths that recent events have had, or the items entered with paths, to suggest spellings.
+func (s *Scanner) Keys(paths *Paths) []string {
 	keys := map[string]bool{}
 	var walk func(sh *shape, prefix []string)
 	walk = func(sh *shape, prefix []string) {
@@ -207,6 +227,6 @@ func (s *Scanner) Keys() []string {
 			}
 		}
 	}
-	walk(s.root, nil)
+	walk(s.shapeOf(paths), nil)
 	return slices.Sorted(maps.Keys(keys))
 }

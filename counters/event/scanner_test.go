@@ -54,20 +54,29 @@ func TestFields(t *testing.T) {
 
 func TestEventsOfARecord(t *testing.T) {
 	for record, want := range map[string]string{
-		"{\"a\":1}\n{\"a\":2}\r\n":                 "1 2",
-		`{"a":1}{"a":2}`:                           "1 2",
-		"\x00\x00\x00\x00\x7b{\"a\":1}":            "1",
-		"\xef\xbb\xbf {\"a\":1}":                   "1",
-		`{"a":1} x`:                                "bad",
-		"{\"a\":1}\n{\"a\":\"cut\n{\"a\":3}":       "1 bad 3",
-		"{\"a\":1}\nnonsense\n{\"a\":3}":           "1 bad 3",
-		"[\n{\"a\":1},\n{\"a\":2}\n]":              "bad",
-		"{\"items\":[\n{\"a\":1}\n":                "bad",
-		`{"a":` + strings.Repeat("[", 1<<20) + `}`: "bad",
+		"{\"a\":1}\n{\"a\":2}\r\n":           "1 2",
+		`{"a":1}{"a":2}`:                     "1 2",
+		"\x00\x00\x00\x00\x7b{\"a\":1}":      "1",
+		"\xef\xbb\xbf {\"a\":1}":             "1",
+		`{"a":1} x`:                          "bad",
+		"{\"a\":1}\n{\"a\":\"cut\n{\"a\":3}": "1 bad 3",
+		"{\"a\":1}\nnonsense\n{\"a\":3}":     "1 bad 3",
+		"[\n{\"a\":1},\n{\"a\":2}\n]":        "1 2",
+		`[{"a":"],\"["},{"a":[1,2]},]`:       `],"[ [1 2]`,
+		`[null,{"a":1},7,[{"a":2}],{"a":tru},,{"a":3}{"a":4},{"a":5}]`: "bad 1 bad bad bad bad bad 5",
+		"{\"a\":1}\n[{\"a\":2}]\n[]\n[{\"a\":3}] {\"a\":4}":            "1 2 3 4",
+		"{\"a\":1}\n[]\n{\"a\":2}":                                     "1 2",
+		`[{"a":1},{"a":2`:                                              "1 bad",
+		`[{"a":1},`:                                                    "1 bad",
+		`[{"a":1}] x`:                                                  "1 bad",
+		"[INFO] a, b":                                                  "bad",
+		" [ ] ":                                                        "",
+		"{\"items\":[\n{\"a\":1}\n":                                    "bad",
+		`{"a":` + strings.Repeat("[", 1<<20) + `}`:                     "bad",
 	} {
 		s := scannerOf("a")
 		var got []string
-		for rest := Events([]byte(record)); len(rest) > 0; {
+		for rest := s.Start([]byte(record)); len(rest) > 0; {
 			var err error
 			if _, rest, err = s.Next(rest); err != nil {
 				got = append(got, "bad")
