@@ -129,7 +129,11 @@ func eachGzipCall(t *testing.T, f *fixture, visit func(t *testing.T, call func(t
 func TestGzipIsChargedAtItsUnpackedSize(t *testing.T) {
 	f, e := startEcho(t)
 	eachGzipCall(t, f, func(t *testing.T, call func(string) (int64, error)) {
-		for _, size := range []int64{1, 100, 3 << 20} {
+		large := int64(100_000)
+		if strings.HasSuffix(t.Name(), "grpc_upload") { // one is enough, since it is slow under the race detector
+			large += uploadCharge
+		}
+		for _, size := range []int64{1, 100, large} {
 			if got, err := call(strings.Repeat("x", int(size))); err != nil || got != size {
 				t.Fatalf("sent %d bytes, and %d came: %v", size, got, err)
 			}
