@@ -16,8 +16,7 @@ type Gap struct {
 	// After and Before are Kafka's timestamps on the records read on either
 	// side, in Unix milliseconds. Each is zero while there is no such record.
 	After, Before int64
-	// Found is when the stream began to read a log that had this gap at its
-	// start, by the server's clock. It is zero for other gaps.
+	// Found is when the stream came upon the gap, by the server's clock, or zero.
 	Found int64
 	Cause Cause
 	// Former says that the offsets are those of an earlier log.
@@ -85,7 +84,7 @@ func reportGaps(positions []Position) []GapReport {
 	for _, p := range positions {
 		for _, gap := range p.Gaps {
 			if !gap.initial() {
-				losses = append(losses, GapReport{KindLostOffsets, fmt.Sprintf("%s: %s", p.id(), gap), addMargin(gap.Before, futureEvents)})
+				losses = append(losses, GapReport{KindLostOffsets, fmt.Sprintf("%s: %s", p.id(), gap), addMargin(cmp.Or(gap.Before, gap.Found), futureEvents)})
 				continue
 			}
 			i := slices.IndexFunc(histories, func(h unreadHistory) bool { return h.topic == p.Topic && h.cause == gap.Cause })

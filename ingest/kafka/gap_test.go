@@ -123,7 +123,7 @@ func trimmedLaterLogsStory(r *rig) {
 	r.trim(0, 2)
 	r.start()
 	r.expect("a c", "b")
-	if r.gaps(KindLostOffsets, KindLostOffsets); r.Status().Lost != 3 {
+	if r.gaps(slices.Repeat([]string{KindLostOffsets}, 4)...); r.Status().Lost != 3 {
 		r.Fatalf("%+v", r.Status())
 	}
 }

@@ -169,11 +169,13 @@ func (p *Position) begin(offset, end int64, cause Cause, now time.Time) {
 	p.addGap(gap)
 }
 
-// dateInitialGap gives the initial gap of a format 1 position a bound that needs no record.
-func (p *Position) dateInitialGap(now time.Time) {
-	if len(p.Gaps) > 0 && p.Gaps[0].initial() && p.Gaps[0].Found == 0 {
-		p.Gaps = slices.Clone(p.Gaps)
-		p.Gaps[0].Found = now.UnixMilli()
+// dateGaps gives a bound that needs no record to the gaps that lack one, or have only format 1's.
+func (p *Position) dateGaps(now time.Time) {
+	p.Gaps = slices.Clone(p.Gaps)
+	for i, gap := range p.Gaps {
+		if gap.Found == 0 && (gap.initial() || gap.Before == 0) {
+			p.Gaps[i].Found = now.UnixMilli()
+		}
 	}
 }
 
@@ -205,7 +207,7 @@ func (p *Position) jump(to int64, cause Cause) {
 func (p *Position) addGap(gap Gap) {
 	p.Gaps = slices.Clone(p.Gaps)
 	if n := len(p.Gaps) - 1; n >= 0 && p.Gaps[n].To == gap.From && p.Gaps[n].Cause == gap.Cause && !p.Gaps[n].Former {
-		p.Gaps[n].To = gap.To
+		p.Gaps[n].To, p.Gaps[n].Found = gap.To, gap.Found
 		return
 	}
 	if p.Gaps = append(p.Gaps, gap); len(p.Gaps) > maxGaps {

@@ -97,7 +97,7 @@ func (l *lane) settle(ctx context.Context, t *track, found findings) error {
 	if err != nil {
 		return err
 	}
-	position.dateInitialGap(time.Now())
+	position.dateGaps(time.Now())
 	if !bytes.Equal(position.appendTo(nil), old.appendTo(nil)) {
 		if err := l.store(ctx, t.partition, position, nil); err != nil {
 			return err
