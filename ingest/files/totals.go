@@ -27,12 +27,14 @@ const (
 // campaign may be named Total, lack a name, or cost as much as all the others.
 type evidence struct {
 	label label
-	// leads says that the label is the row's first cell.
-	leads bool
+	// leads says that the label is the row's first cell, and follows that the row above is a total.
+	leads, follows bool
 	// namesGroup says that the label is as "Brand Total" is below a row of "Brand".
 	namesGroup bool
 	// blank says that the row lacks a cell which the events have.
 	blank bool
+	// prose says that it has nothing but some words in the first of several cells, as a footnote has.
+	prose bool
 	// top and bottom say that no event stands above it, or between it and the next such row or the end.
 	top, bottom bool
 	match
@@ -53,7 +55,7 @@ func (e evidence) verdict() verdict {
 	edge, equal := e.top || e.bottom, e.agreement >= repeats
 	switch {
 	case e.label == caption:
-		sure = e.blank || equal || edge && e.leads && e.large
+		sure = e.blank || equal || edge && (e.follows || e.leads && e.large)
 		possible = edge
 	case e.label == word || e.namesGroup:
 		sure = e.agreement == addsUp || e.blank && (equal || e.large) || equal && e.namesGroup || equal && e.bottom && e.digits >= 2
@@ -61,6 +63,8 @@ func (e evidence) verdict() verdict {
 	case e.label == phrase:
 		sure = e.blank && equal
 		possible = edge && (e.blank && e.large || e.agreement == addsUp && e.digits >= 3)
+	case e.prose && e.blank:
+		possible = e.bottom
 	case e.blank:
 		sure = edge && e.agreement == addsUp && e.digits >= 3
 		possible = e.agreement == addsUp && e.digits >= 2 || edge && (e.digits >= 3 || e.agreement == nearly && e.digits != 1)
@@ -76,9 +80,16 @@ func (e evidence) verdict() verdict {
 	return isEvent
 }
 
+// speaksForItself reports whether a row looks like a total whatever its numbers.
+func (e evidence) speaksForItself() bool {
+	return e.label == caption || e.namesGroup || e.label != noLabel && e.blank
+}
+
 func (e evidence) String() string {
 	var signs []string
-	if e.blank {
+	if e.prose && e.blank {
+		return "looks like a footnote"
+	} else if e.blank {
 		signs = append(signs, "lacks a cell that other rows have")
 	}
 	if e.agreement != differs {
@@ -124,7 +135,7 @@ type totalFinder struct {
 	headed bool
 	// lines are those of the totals, in order.
 	lines []int64
-	// lone is a subtotal known only by its sum, until a total at either end of the table bears it out.
+	// lone is the only total so far, if it may equal the rows beside it by chance. Subtotals come in numbers.
 	lone *candidate
 	// namesake is the first event that is labelled as a total is.
 	namesake *candidate
@@ -135,7 +146,7 @@ func newTotalFinder(mode string, sample [][]string, width, summed int) *totalFin
 	f := &totalFinder{mode: mode, filled: make([]bool, width), names: map[string]bool{}, since: map[int]sums{},
 		all: newSums(summed), above: newSums(summed), run: newSums(summed), last: candidate{sums: newSums(summed)}}
 	sample = slices.DeleteFunc(slices.Clone(sample), func(row []string) bool {
-		return len(row) < width || slices.ContainsFunc(row, func(cell string) bool { kind, _ := readLabel([]byte(cell)); return kind >= word })
+		return len(row) < width || slices.ContainsFunc(row, func(cell string) bool { kind, _ := readLabel([]byte(cell)); return kind != noLabel })
 	})
 	for i := range f.filled {
 		f.filled[i] = len(sample) > 0 && 2*count(sample, func(row []string) bool { return isNoValue([]byte(row[i])) }) <= len(sample)
@@ -148,8 +159,10 @@ func (f *totalFinder) add(line int64, row *cells, numbers sums) {
 	isFirst := f.pending == nil && f.all.rows+f.run.rows == 0
 	if c := f.examine(row, false); c != nil || isFirst {
 		c = cmp.Or(c, new(candidate))
-		f.closeRun()
+		f.closeRun(false)
 		c.line, c.sums, c.top = line, numbers.clone(), f.all.rows == 0
+		c.follows = len(f.lines) > 0 && f.above.rows == 0
+		c.prose = len(row.ends) > 2 && row.width() == 1 && slices.Contains(row.cell(0), ' ')
 		f.pending, f.last.line = c, 0
 	} else {
 		f.run.add(numbers)
@@ -199,7 +212,8 @@ func (f *totalFinder) noteName(text string, limit int) {
 }
 
 // closeRun judges the pending candidate, now that the run below it is whole.
-func (f *totalFinder) closeRun() {
+// atEnd says that the table ends with that run.
+func (f *totalFinder) closeRun(atEnd bool) {
 	if c := f.pending; c != nil {
 		f.pending, c.bottom = nil, f.run.rows == 0 && !c.top
 		f.compare(c, f.run)
@@ -207,7 +221,9 @@ func (f *totalFinder) closeRun() {
 			f.first = c // settle knows more
 			f.takeEvent(c)
 		} else if f.decide(c) {
-			f.takeTotal(c)
+			if f.takeTotal(c); len(f.lines) == 1 && !c.speaksForItself() && (!atEnd || !c.top && !c.bottom) {
+				f.lone = c
+			}
 		} else {
 			f.takeEvent(c)
 			for _, i := range c.blanks {
@@ -242,10 +258,12 @@ func (f *totalFinder) compare(c *candidate, below sums) {
 
 // decide reports whether a candidate is to be left out.
 func (f *totalFinder) decide(c *candidate) bool {
-	switch c.verdict() {
-	case isTotal:
+	switch verdict := c.verdict(); {
+	case f.checkMultiple(c):
+		return f.mode == TotalsSkip || verdict == isTotal
+	case verdict == isTotal:
 		return true
-	case isUnsure:
+	case verdict == isUnsure:
 		f.noteDoubt(c)
 		return f.mode == TotalsSkip
 	}
@@ -256,7 +274,7 @@ func (f *totalFinder) decide(c *candidate) bool {
 }
 
 func (f *totalFinder) noteDoubt(c *candidate) {
-	f.addDoubt(c, fmt.Sprintf("%v, so it could be a total or an event; leave such rows out with --totals %s, or count them with --totals %s", c.evidence, TotalsSkip, TotalsCount))
+	f.addDoubt(c, fmt.Sprintf("%v, so it may be no event; leave such rows out with --totals %s, or count them with --totals %s", c.evidence, TotalsSkip, TotalsCount))
 }
 
 func (f *totalFinder) addDoubt(c *candidate, why string) {
@@ -281,13 +299,7 @@ func (f *totalFinder) takeTotal(c *candidate) {
 	}
 	at, _ := slices.BinarySearch(f.lines, c.line)
 	f.lines = slices.Insert(f.lines, at, c.line)
-	if len(f.lines) == 1 && c.label == word && !c.blank && !c.top && !c.bottom {
-		f.lone = c
-	} else {
-		f.lone = nil
-	}
-	f.headed = f.headed || c.top
-	f.checkMultiple(c)
+	f.lone, f.headed = nil, f.headed || c.top
 	f.above.reset()
 	now := f.all.clone()
 	f.since[c.place] = now
@@ -299,27 +311,29 @@ func (f *totalFinder) takeTotal(c *candidate) {
 }
 
 // checkMultiple notices subtotals that look like any other row, as in a pivot table's compact layout.
-func (f *totalFinder) checkMultiple(c *candidate) {
-	if !c.bottom || c.agreement >= repeats || c.label == noLabel {
-		return
+func (f *totalFinder) checkMultiple(c *candidate) (found bool) {
+	if !c.bottom || c.agreement >= repeats || c.label < word || c.follows {
+		return false
 	}
-	for levels := 2; levels <= 4 && int64(levels) <= f.all.rows; levels++ {
+	for levels := 2; levels <= 4 && int64(levels) < f.all.rows; levels++ {
 		if m := c.against(f.all.times(1 / float64(levels))); m.agreement == addsUp && (m.digits >= 3 || c.label == caption) {
 			f.addDoubt(c, fmt.Sprintf("is a total, and the rows above add up to %d times as much, so some may be subtotals; "+
 				"remove those, or count them all with --totals %s", levels, TotalsSkip))
+			return true
 		}
 	}
+	return false
 }
 
 // settle judges the rows so far as the whole table. More may follow, as they do
 // in a pipe, but no row is judged again.
 func (f *totalFinder) settle(more bool) {
-	f.closeRun()
+	f.closeRun(true)
 	if last := &f.last; last.line > 0 {
 		c := cmp.Or(f.examine(&f.previous, true), new(candidate))
 		c.line, c.sums, c.namesGroup = last.line, last.clone(), false
 		f.all, f.above, f.pending, last.line = f.all.minus(c.sums), f.above.minus(c.sums), c, 0
-		f.closeRun()
+		f.closeRun(true)
 	}
 	if c := f.first; c != nil {
 		rest := f.all.minus(c.sums)
