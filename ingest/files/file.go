@@ -5,6 +5,11 @@
 // [Position]: a count of records and a running hash of them. [File.Resume] skips
 // those records only if they hash the same, and [File.Next] gives the rest.
 // [File.Replay] gives the counted ones again, with the same numbers and times.
+//
+// A record is first parsed, which is all that its hash depends on, and then
+// converted to an event. Between the two, a survey of a CSV or TSV file finds its
+// total rows and how it writes numbers, or stops the import if it cannot tell.
+//
 // A File is not safe for concurrent use.
 package files
 
@@ -37,8 +42,10 @@ type File struct {
 	text    *text
 	parse   parser
 	table   *table // or nil
-	nulls   nulls
-	opening opening
+	// byWindows says that the table is not surveyed whole.
+	byWindows bool
+	nulls     nulls
+	opening   opening
 	// ahead is the next record, if its raw is not empty, and err is what follows it.
 	ahead record
 	err   error
@@ -64,6 +71,7 @@ func (f *File) start() error {
 	if err := f.openParser(); err != nil {
 		return err
 	}
+	f.byWindows = f.Pipe || f.Size > surveyWholeSize || f.content.archive != "" && f.Size > surveyWholeSize/8
 	return f.findKey()
 }
 
@@ -142,7 +150,7 @@ func (f *File) peek() bool {
 
 func (f *File) step() {
 	if f.table != nil {
-		f.table.surveyAhead(f.Pipe)
+		f.surveyAhead()
 	}
 	f.err = f.parse(&f.ahead)
 }
@@ -201,7 +209,7 @@ func (f *File) fill(c *Chunk, until int64, taken *Position) error {
 				break
 			}
 			f.take()
-		} else if len(c.Lines) > 0 && f.text.paused(deadline) {
+		} else if len(c.Lines) > 0 && (f.table == nil || f.table.queue.isEmpty()) && f.text.paused(deadline) {
 			break
 		} else {
 			f.step()

@@ -73,6 +73,8 @@ type record struct {
 	event  []byte
 	number int64
 	fault  string
+	// moreLines is how many lines a row has after its first.
+	moreLines int32
 	// open says that the file ends in the record, with no line end.
 	open bool
 	// stray says that the record has not even the shape of an event, as a comment or a title has not.
@@ -193,7 +195,7 @@ func (f *File) chooseParser(o Options) error {
 		if f.table, err = newTable(f.text, head, format, o); err != nil {
 			return err
 		}
-		f.parse, f.at.Hash = f.table.next, f.table.namesHash
+		f.parse, f.at.Hash = f.table.parse, f.table.namesHash
 	case o.Columns != nil:
 		return fmt.Errorf("--columns is for CSV and TSV, and this is read as %s", format)
 	case format == Text && len(o.Fields) > 0 && !o.reads(TextField):

@@ -130,7 +130,7 @@ func (o *Options) layouts(cells [][]string, lines []int64) (all []layout) {
 type column struct {
 	counters.Input
 	place int
-	// key is the name in JSON, and a colon.
+	// key is the JSON between the text of the last cell and that of this one: `","name":"`.
 	key []byte
 	// style is the survey's, for a column that the stream reads as numbers.
 	style *numberStyle
@@ -160,7 +160,8 @@ func chooseColumns(names []string, fields []counters.Input) (columns []column, e
 	}
 	slices.SortStableFunc(columns, func(a, b column) int { return a.place - b.place })
 	for i := range columns {
-		columns[i].key = append(appendString(nil, []byte(columns[i].Name)), ':')
+		key := append(appendString([]byte(`",`), []byte(columns[i].Name)), `:"`...)
+		columns[i].key = slices.Grow(key, shortSize)
 	}
 	return columns, nil
 }

@@ -42,10 +42,13 @@ func textLines(t *text) parser {
 // appendString appends text as a JSON string. Unlike encoding/json it keeps
 // bytes that are not UTF-8, so that the rules reject them rather than count U+FFFD.
 func appendString(dst, text []byte) []byte {
-	dst = append(dst, '"')
+	return append(appendEscaped(append(dst, '"'), text), '"')
+}
+
+func appendEscaped(dst, text []byte) []byte {
 	plain := 0
 	for i, c := range text {
-		if c < ' ' || c == '"' || c == '\\' {
+		if needsEscape(c) {
 			const hex = "0123456789abcdef"
 			if dst, plain = append(dst, text[plain:i]...), i+1; c < ' ' {
 				dst = append(dst, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
@@ -54,7 +57,7 @@ func appendString(dst, text []byte) []byte {
 			}
 		}
 	}
-	return append(append(dst, text[plain:]...), '"')
+	return append(dst, text[plain:]...)
 }
 
 // jsonValues reads the items of arrays, or values that follow one another. They

@@ -1,7 +1,6 @@
 package files
 
 import (
-	"bytes"
 	"encoding/binary"
 	"regexp"
 	"strings"
@@ -88,6 +87,8 @@ func hashEnd(text []byte) uint32 {
 }
 
 func mayBeLabel(cell []byte) bool {
-	cell = bytes.TrimSuffix(cell, []byte(":"))
+	if len(cell) > 0 && cell[len(cell)-1] == ':' {
+		cell = cell[:len(cell)-1]
+	}
 	return len(cell) >= 3 && len(cell) <= 200 && (labelEnds[0][hashEnd(cell)] || labelEnds[1][hashEnd(cell[len(cell)-3:])])
 }

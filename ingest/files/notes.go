@@ -7,6 +7,9 @@ import (
 	"github.com/dustin/go-humanize/english"
 )
 
+// maxListed is how many lines a note names.
+const maxListed = 10
+
 // lineList names the first few of some lines.
 type lineList struct {
 	first []string
@@ -14,7 +17,7 @@ type lineList struct {
 }
 
 func (l *lineList) add(line int64) {
-	if l.count++; l.count <= 10 {
+	if l.count++; l.count <= maxListed {
 		l.first = append(l.first, fmt.Sprint(line))
 	}
 }
@@ -40,7 +43,7 @@ func (t *table) notes() (notes []string) {
 	}
 	add(t.noted.totals, "left out as totals: %v")
 	add(t.noted.comments, "left out as comments: %v")
-	add(t.noted.namesakes, "counted as an event, since only its name suggests a total: %v")
+	add(t.noted.namesakes, "taken for events, since only a name suggests a total: %v")
 	add(t.noted.format1Totals, "totals that an earlier release took for events, as they are again; a `where` can rule them out: %v")
 	return notes
 }

@@ -2,6 +2,7 @@ package files
 
 import (
 	"bytes"
+	"math"
 	"regexp"
 	"strconv"
 	"unicode"
@@ -35,12 +36,17 @@ type number struct {
 	fits [2]bool
 	// marked says that they hold a point or a comma.
 	marked bool
+	// short is their value if they have at most one mark, taken as the decimal one. Otherwise it is zero.
+	short float64
 }
 
 func isDigit(c byte) bool { return c-'0' <= 9 }
 
 // parse reports whether a cell is a number.
 func (n *number) parse(cell []byte) bool {
+	if n.parseShort(cell) {
+		return true
+	}
 	from, to := 0, len(cell)
 	for from < to && !isDigit(cell[from]) {
 		from++
@@ -58,27 +64,34 @@ func (n *number) parse(cell []byte) bool {
 		}
 	}
 	*n = number{digits: cell[from:to]}
-	return n.parseDigits() && (to-from == len(cell) || n.parseAffixes(cell[:from], cell[to:]))
-}
-
-func (n *number) parseDigits() bool {
-	others, at := 0, 0
-	for i, c := range n.digits {
-		if !isDigit(c) {
-			others, at = others+1, i
-		}
-	}
-	switch c := n.digits[at]; {
-	case others == 0:
-		n.fits = [2]bool{true, true}
-	case others == 1 && (c == '.' || c == ','): // as the patterns would find, but faster
-		groups := len(n.digits)-at == 4 && at >= 1 && at <= 3 && n.digits[0] != '0'
-		n.fits, n.marked = [2]bool{point: c == '.' || groups, comma: c == ',' || groups}, true
-	default:
+	if !n.parseShort(n.digits) {
 		n.fits = [2]bool{numberPatterns[point].Match(n.digits), numberPatterns[comma].Match(n.digits)}
 		n.marked = bytes.ContainsAny(n.digits, ".,")
 	}
-	return n.fits[point] || n.fits[comma]
+	return (n.fits[point] || n.fits[comma]) && n.parseAffixes(cell[:from], cell[to:])
+}
+
+// parseShort reads the usual digits, with at most one mark, as the patterns would but faster.
+func (n *number) parseShort(digits []byte) bool {
+	if len(digits) == 0 || len(digits) > 18 {
+		return false
+	}
+	value, at, last := int64(0), -1, len(digits)-1
+	for i, c := range digits {
+		if isDigit(c) {
+			value = value*10 + int64(c-'0')
+		} else if at >= 0 || i == last || c != '.' && c != ',' {
+			return false
+		} else {
+			at = i
+		}
+	}
+	n.digits, n.unit, n.negative, n.marked = digits, "", false, at >= 0
+	if n.short, n.fits = float64(value), [2]bool{true, true}; n.marked {
+		groups := last-at == 3 && at >= 1 && at <= 3 && digits[0] != '0'
+		n.short, n.fits = n.short/math.Pow10(last-at), [2]bool{point: digits[at] == '.' || groups, comma: digits[at] == ',' || groups}
+	}
+	return true
 }
 
 // parseAffixes reads the sign and the unit, which may stand on either side of the digits.
@@ -119,11 +132,13 @@ func isPadding(r rune) bool {
 
 // isNoValue reports whether a cell is empty or dashes, as in a report's "--" and an account's "$ -".
 func isNoValue(cell []byte) bool {
-	if len(cell) > 0 && (isDigit(cell[0]) || cell[0]|0x20-'a' < 26) {
-		return false
-	}
+	// Other signs and spaces start with one of the last two bytes.
+	return len(cell) == 0 || (cell[0] <= '-' || cell[0] == 0xc2 || cell[0] == 0xe2) && isDashes(cell)
+}
+
+func isDashes(cell []byte) bool {
 	rest := bytes.TrimFunc(cell, func(r rune) bool { return isPadding(r) || unicode.Is(unicode.Sc, r) })
-	return len(cell) == 0 || len(rest) > 0 && len(bytes.TrimFunc(rest, isDash)) == 0
+	return len(rest) > 0 && len(bytes.TrimFunc(rest, isDash)) == 0
 }
 
 // ambiguous reports whether the number's value depends on the decimal mark, as that of 1,234 does.
@@ -144,17 +159,20 @@ func (n *number) appendPlain(dst []byte, mark decimalMark) []byte {
 	return dst
 }
 
-// approximate returns the number's value with each decimal mark or, if it fits only one, with that.
-func (n *number) approximate() (values [2]float64) {
+// approximate sets the number's value with each decimal mark or, if it fits only one, with that.
+func (n *number) approximate(values *[2]float64) {
+	if n.short != 0 && !n.negative && !n.ambiguous() {
+		values[point], values[comma] = n.short, n.short
+		return
+	}
 	mark := point
 	if !n.fits[point] {
 		mark = comma
 	}
-	values[point] = n.float(mark)
-	if values[comma] = values[point]; n.ambiguous() {
+	value := n.float(mark)
+	if values[point], values[comma] = value, value; n.ambiguous() {
 		values[comma] = n.float(comma)
 	}
-	return values
 }
 
 func (n *number) float(mark decimalMark) float64 {

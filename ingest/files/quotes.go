@@ -18,13 +18,13 @@ var errJoined = errors.New("a quote opens a cell that runs over several lines, b
 // some lines down end with one. Where the first and last of those lines are whole
 // rows by themselves, all are read so. They stay one record, since a file is
 // known by its records. CSV has quoting, so there they are only doubted.
-func (t *table) eachRow(r *record, visit func(line int64, row *cells)) (doubt error) {
-	if t.taken > r.number {
+func (t *table) eachRow(r *record, row *cells, visit func(line int64, row *cells)) (doubt error) {
+	if r.moreLines > 0 {
 		rows, whole, outerWhole := 0, 0, true
 		t.eachLine(r, func(line int64, row *cells) {
 			if rows++; t.isWholeRow(row) {
 				whole++
-			} else if line == r.number || line == t.taken {
+			} else if line == r.number || line == r.number+int64(r.moreLines) {
 				outerWhole = false
 			}
 		})
@@ -39,7 +39,7 @@ func (t *table) eachRow(r *record, visit func(line int64, row *cells)) (doubt er
 		}
 	}
 	if r.fault == "" {
-		visit(r.number, &t.cells)
+		visit(r.number, row)
 	}
 	return doubt
 }

@@ -69,6 +69,7 @@ func TestTotals(t *testing.T) {
 		"named, all ones":       "name,cost / a,1 / Total,1 / b,1 / Total,1",
 		"wine":                  "name,cost / Total Wine,5 / a,10 / b,15 / Total Wine,30 / c,1 / Wine Total,61",
 		"a search term":         "name,cost / a,10 / total: war,3 / b,15",
+		"joined reports":        "name,cost / a,1 / b,2 / =Total: Account,9 / =Total: Search,2 / =name,cost / c,4 / =Total: Account,8",
 		"chance":                "name,cost / a,100 / b,200 / c,300",
 		"missing names":         "name,cost / ,5 / a,1 / b,2 / ,3 / c,12.5 / ,7.25",
 		"numbered rows":         "id,name / 1,a / 2,b / 3,",
@@ -186,25 +187,27 @@ func TestOddTables(t *testing.T) {
 }
 
 func TestTheEndOfALongFileSettlesItsStart(t *testing.T) {
-	const rows = surveyWindow / 100
-	long := strings.Repeat(strings.Repeat("x", 120)+";1\n", rows)
+	const rows = surveyWholeSize / 1000
+	long := strings.Repeat(strings.Repeat("x", 1020)+";1\n", rows)
 	for _, c := range []struct {
 		first, last, want, err, pipeErr string
 	}{
 		{first: "a;1.200", last: "b;0,5", want: "2:{name:a,cost:1200}", pipeErr: "--decimal"},
 		{first: fmt.Sprintf(";%d.5", rows), last: "b;0.5", want: "3:", pipeErr: "--totals"},
 		{first: "a;$1", last: "b;£1", err: "another currency", pipeErr: "another currency"},
+		{first: "a;1", last: "b;1.200", want: "2:", err: "--decimal", pipeErr: "--decimal"},
+		{first: fmt.Sprintf("Kopā;%d.5", rows), last: "b;0.5", err: "line 2: the row is the sum"},
 		{first: "a;1", last: fmt.Sprintf("Total;%d", rows+1), want: "2:"},
 	} {
 		content := "name;cost\n" + c.first + "\n" + long + c.last + "\n"
 		var file, pipe taken
 		_, err := file.take(saved(t, "long", content), Options{Fields: reportFields}, "")
 		got := spell(file.records[:min(1, len(file.records))])
-		if !strings.HasPrefix(got, c.want) || (err == nil) != (c.err == "") || err != nil && (got != "" || !strings.Contains(err.Error(), c.err)) {
+		if !strings.HasPrefix(got, c.want) || (err == nil) != (c.err == "") || err != nil && ((got == "") != (c.want == "") || !strings.Contains(err.Error(), c.err)) {
 			t.Errorf("%s … %s: got %s, %v", c.first, c.last, got, err)
 		}
 		_, err = pipe.take(piped(content), Options{Fields: reportFields}, "")
-		if !strings.Contains(fmt.Sprint(err), c.pipeErr) || c.pipeErr == "" && (err != nil || len(pipe.records) != rows+1) {
+		if !strings.Contains(fmt.Sprint(err), c.pipeErr) || c.pipeErr == "" && (err != nil || c.err == "" && len(pipe.records) != rows+1) {
 			t.Errorf("%s … %s, piped: got %d records, %v", c.first, c.last, len(pipe.records), err)
 		}
 	}
@@ -292,11 +295,14 @@ func FuzzNumber(f *testing.F) {
 	})
 }
 
-// The shortcut for plain lines gives the cells that the full split does.
+// The shortcuts for plain lines give the cells and the escapes that the long ways do.
 func FuzzSplitPlain(f *testing.F) {
 	f.Add("a, b ,c\r")
-	f.Add("a,,b c,\x1a")
+	f.Add("a,,b c,-,,longer,é\\\t\xa2\xac,\x1a")
 	f.Fuzz(func(t *testing.T, line string) {
+		if got, want := countEscapes([]byte(line)), count([]byte(line), needsEscape); got != want {
+			t.Fatalf("%q: %d escapes, not %d", line, got, want)
+		}
 		line, _, _ = strings.Cut(line, "\n")
 		fast, full := rows{separator: ','}, rows{text: &text{buffer: []byte(line)}, separator: ','}
 		if !fast.splitPlain([]byte(line)) {

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -101,10 +102,26 @@ func (f *File) Resume(known []Position, source string) (Match, error) {
 func (f *File) continueFrom(p *Position) Match {
 	m := Match{Position: *p, Moved: f.ahead.number != p.Last}
 	f.at.Runs, f.at.Format1 = slices.Clone(p.Runs), p.Format1
+	f.keepCells(p.Cells)
 	if nowWhole := p.Open != nil && p.Open.Faulty && f.ahead.fault == ""; !nowWhole {
 		m.Grown = p.Open != nil && !p.Open.Faulty && len(f.ahead.raw) > p.Open.Length
 		f.take()
 	}
 	m.Skipped = f.at.Records
 	return m
+}
+
+// keepCells reads the rest of a file as its start was read, unless it is told
+// otherwise. A pipe has been surveyed already.
+func (f *File) keepCells(before Cells) {
+	c := &f.at.Cells
+	if f.Pipe || len(before.Null) == 0 && before.Decimal == "" && before.Totals == "" {
+		return
+	}
+	if c.Decimal, c.Totals = cmp.Or(c.Decimal, before.Decimal), cmp.Or(c.Totals, before.Totals); c.Null == nil {
+		c.Null = before.Null
+	}
+	if f.nulls.words = c.Null; f.table != nil {
+		f.table.Cells, f.table.survey, f.byWindows = *c, nil, false
+	}
 }

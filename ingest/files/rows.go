@@ -32,10 +32,11 @@ type cells struct {
 const cellEnd = 0x1f
 
 func (p *cells) cell(i int) []byte {
-	if i == 0 {
-		return p.joined[:p.ends[0]]
+	start := 0
+	if i > 0 {
+		start = p.ends[i-1] + 1
 	}
-	return p.joined[p.ends[i-1]+1 : p.ends[i]]
+	return p.joined[start:p.ends[i]]
 }
 
 // width is the number of cells up to the last that is not empty.
@@ -62,33 +63,41 @@ func (p *rows) row(r *record) error {
 		return io.EOF
 	}
 	*r = record{number: p.taken + 1}
-	end, err := first, error(nil)
-	if line := p.rest()[:first]; !p.splitPlain(line) {
-		end, err = p.split(first, true)
-	}
-	badQuote := errors.Is(err, errBadQuote) || errors.Is(err, errOpenQuote)
-	if badQuote && (p.separator == '\t' || !errors.Is(err, errOpenQuote)) { // many writers of TSV know no quoting
-		if end, err = p.split(first, false); p.separator != '\t' {
-			r.fault = errBadQuote.Error()
+	end := first
+	if !p.splitPlain(p.rest()[:first]) {
+		if end, r.fault, err = p.splitQuoted(first); err != nil {
+			return fmt.Errorf("line %d: %w", r.number, err)
 		}
-	}
-	if errors.Is(err, errWideRow) {
-		end, r.fault = first, err.Error()
-	} else if err != nil {
-		return fmt.Errorf("line %d: %w", r.number, err)
 	}
 	whole := p.rest()[:end]
 	p.start += end
-	if p.taken++; end > first {
-		p.taken += int64(bytes.Count(whole[:end-1], []byte{p.eol}))
+	if end > first {
+		r.moreLines = int32(bytes.Count(whole[:end-1], []byte{p.eol}))
 	}
-	r.event, r.open = bytes.TrimRight(whole, "\r\n"), whole[end-1] != p.eol
+	p.taken += 1 + int64(r.moreLines)
+	r.event, r.open = trimLineEnd(whole), whole[end-1] != p.eol
 	if width := p.width(); r.fault != "" {
 		r.raw = r.event
 	} else if width > 0 {
 		r.raw = p.joined[:p.ends[width-1]]
 	}
 	return nil
+}
+
+// splitQuoted is split that gives up on quotes which make no sense.
+func (p *rows) splitQuoted(first int) (end int, fault string, err error) {
+	if end, err = p.split(first, true); err == nil {
+		return end, "", nil
+	}
+	if errors.Is(err, errBadQuote) || errors.Is(err, errOpenQuote) && p.separator == '\t' {
+		if end, err = p.split(first, false); p.separator != '\t' { // many writers of TSV know no quoting
+			fault = errBadQuote.Error()
+		}
+	}
+	if errors.Is(err, errWideRow) {
+		return first, err.Error(), nil
+	}
+	return end, fault, err
 }
 
 // splitPlain is split for the usual line: it has no quotes, and no spaces around
@@ -100,14 +109,12 @@ func (p *rows) splitPlain(line []byte) bool {
 	if len(line) == 0 || len(line) >= maxColumns || line[0] == ' ' || bytes.IndexByte(line, '"') >= 0 {
 		return false
 	}
-	joined, ends, separator := append(p.joined[:0], line...), p.ends[:0], p.separator
-	for i, c := range joined {
-		if c == separator {
-			if i > 0 && isSpace(line[i-1]) || i+1 < len(line) && line[i+1] == ' ' {
-				return false
-			}
-			joined[i], ends = cellEnd, append(ends, i)
+	joined, ends := append(p.joined[:0], line...), appendPlaces(p.ends[:0], line, p.separator)
+	for _, at := range ends {
+		if at > 0 && isSpace(line[at-1]) || at+1 < len(line) && line[at+1] == ' ' {
+			return false
 		}
+		joined[at] = cellEnd
 	}
 	p.joined, p.ends = joined, append(ends, len(joined))
 	return true
@@ -139,7 +146,7 @@ func (p *rows) split(end int, quotes bool) (_ int, err error) {
 			for to > from && isSpace(line[to-1]) {
 				to--
 			}
-			p.joined = append(p.joined, line[from:to]...)
+			p.joined = appendShort(p.joined, line[from:to])
 		}
 		switch p.ends = append(p.ends, len(p.joined)); {
 		case end > first && len(p.ends) > p.maxCells:
@@ -162,7 +169,7 @@ func (p *rows) quoted(at, end int) (_, _ int, err error) {
 		line := p.rest()[:end]
 		quote := bytes.IndexByte(line[at:], '"')
 		if quote < 0 {
-			p.joined = append(append(p.joined, bytes.TrimRight(line[at:], "\r\n")...), '\n')
+			p.joined = append(append(p.joined, trimLineEnd(line[at:])...), '\n')
 			at = end
 			if end, err = p.lineEnd(at); errors.Is(err, errLongLine) || err == nil && end == at {
 				return 0, 0, errOpenQuote
@@ -171,7 +178,7 @@ func (p *rows) quoted(at, end int) (_, _ int, err error) {
 			}
 			continue
 		}
-		p.joined = append(p.joined, line[at:at+quote]...)
+		p.joined = appendShort(p.joined, line[at:at+quote])
 		if at += quote + 1; at == end || line[at] != '"' {
 			return at, end, nil
 		}

@@ -61,7 +61,10 @@ func (s *numberStyle) observe(line int64, c *column, cell []byte, n *number) {
 	case !zero:
 		s.whole.note(line, c, cell)
 	}
-	switch s.unit = cmp.Or(s.unit, n.unit); {
+	if s.unit == "" {
+		s.unit = n.unit
+	}
+	switch {
 	case n.unit == "" && zero:
 	case n.unit == "":
 		s.bare.note(line, c, cell)
@@ -71,6 +74,8 @@ func (s *numberStyle) observe(line int64, c *column, cell []byte, n *number) {
 		s.otherUnit.note(line, c, cell)
 	}
 }
+
+func (s *numberStyle) showsMark() bool { return s.shows[point].line+s.shows[comma].line > 0 }
 
 // firstShown returns the mark that was shown first, and whether any and whether both were.
 func firstShown(shows [2]sighting) (mark decimalMark, shown, both bool) {

@@ -117,9 +117,9 @@ func significantDigits(size float64) int {
 // reaches reports whether a row is, in some column, no less than the sums of others.
 func (s sums) reaches(others sums) bool {
 	for i, v := range s.values {
-		if math.Abs(v[point]) >= 0.9*math.Abs(others.values[i][point]) {
+		if v[point] != 0 && math.Abs(v[point]) >= 0.9*math.Abs(others.values[i][point]) {
 			return true
 		}
 	}
-	return len(s.values) == 0
+	return !slices.ContainsFunc(others.values, func(sum [2]float64) bool { return sum[point] != 0 })
 }

@@ -1,6 +1,8 @@
 package files
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -9,8 +11,10 @@ import (
 )
 
 const (
-	// surveyWindow is how far a pipe is read ahead.
-	surveyWindow = 4 << 20
+	// surveyWholeSize is the size up to which every file is surveyed whole. An archive holds about 8 times its own.
+	surveyWholeSize = 16 << 20
+	// surveyWindow is the memory for a pipe's first window. Others are smaller, to keep the server fed.
+	surveyWindow = 8 << 20
 	// maxSummed is how many columns of numbers are added up if the stream reads none.
 	maxSummed = 4
 )
@@ -26,7 +30,9 @@ type doubt struct {
 // how its numbers are written, and which of its rows are totals.
 //
 // A file is surveyed whole before any of it is sent, so an ambiguous one counts
-// nothing. A pipe is surveyed a window at a time.
+// nothing. A pipe can only be surveyed a window at a time. So is a large file, for
+// as long as it is plain: a server left idle for a whole pass would take half as
+// long again over a log that raises no question.
 type survey struct {
 	// columns are those that are read as numbers, and then those that look like numbers.
 	columns []surveyed
@@ -76,13 +82,14 @@ func newSurvey(t *table) *survey {
 	s.totals = newTotalFinder(t.Totals, t.layout.sample, t.minCells, s.summed)
 	for _, c := range s.columns[:s.summed] {
 		if c.place < t.minCells {
+			s.totals.numeric[c.place] = c.Number
 			s.totals.filled[c.place] = false // a total has its numbers
 		}
 	}
 	return s
 }
 
-// surveyFile surveys a table with a reader of its own.
+// surveyFile surveys a whole table, with a reader of its own.
 func (f *File) surveyFile() error {
 	second := &File{Input: f.Input, ctx: f.ctx, options: f.options}
 	defer second.Close()
@@ -92,46 +99,82 @@ func (f *File) surveyFile() error {
 		return errChanged
 	}
 	f.table.survey = newSurvey(f.table)
-	f.table.survey.read(second.table, func() bool { return false })
+	f.table.survey.read(second.table, func(*record) progress { return reading })
 	if err := second.text.err; err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	return nil
 }
 
-// surveyAhead keeps the survey ahead of the reading, in a pipe or in a file that has grown.
-func (t *table) surveyAhead(pipe bool) {
-	if pipe && t.survey == nil {
-		t.survey = newSurvey(t)
+// surveyAhead keeps a survey by windows ahead of the reading. A file that has
+// grown since its survey needs that too.
+func (f *File) surveyAhead() {
+	t, window := f.table, surveyWindow/32
+	if t.survey == nil && f.byWindows {
+		if t.survey = newSurvey(t); f.Pipe {
+			window = surveyWindow
+		}
 	}
-	if t.survey == nil || t.taken < t.survey.through {
+	s := t.survey
+	if s == nil || t.taken < s.through || !t.queue.isEmpty() {
 		return
 	}
-	t.lookAhead(func() {
-		start, deadline := t.start, time.Now().Add(pipePatience)
-		t.survey.read(t, func() bool { return t.start-start >= surveyWindow || t.paused(deadline) })
+	t.queue.reset()
+	deadline := time.Now().Add(pipePatience)
+	s.read(t, func(r *record) progress {
+		if len(r.raw) > 0 {
+			t.queue.push(r, &t.cells)
+		}
+		// A window ends, if it can, where the next row cannot change what the last one is.
+		if size := t.queue.size(); size >= 2*surveyWindow || size >= window && s.totals.run.rows > 0 && len(bytes.TrimLeft(t.rest(), space)) > 0 {
+			return cut
+		} else if t.pipe != nil && t.paused(deadline) {
+			return paused
+		}
+		return reading
 	})
+	if f.byWindows && !f.Pipe && !s.ended && !s.isPlain() {
+		t.survey, f.byWindows = nil, false
+	}
 }
 
-// read surveys rows, at least one, until there are no more or enough says so.
-func (s *survey) read(t *table, enough func() bool) {
+// progress is whether a survey goes on reading and, if not, what may follow.
+type progress int
+
+const (
+	reading progress = iota
+	cut              // more rows follow
+	paused           // more may
+	ended
+)
+
+// read surveys rows, at least one, until there are no more or check says so.
+func (s *survey) read(t *table, check func(*record) progress) {
 	var r record
-	err := t.next(&r)
-	for ; err == nil; err = t.next(&r) {
-		if len(r.raw) > 0 && !t.isComment(&r) {
-			if d := t.eachRow(&r, func(line int64, row *cells) { s.add(t, line, row) }); d != nil {
-				if s.joined.through = r.number; s.joined.err == nil {
-					s.joined.err = fmt.Errorf("line %d: %w", r.number, d)
-				}
-			}
-		}
-		if enough() {
+	add := func(line int64, row *cells) { s.add(t, line, row) }
+	state := reading
+	for state == reading {
+		if err := t.next(&r); err != nil {
+			// The import itself will meet any other error, after the rows before it.
+			state, s.ended = ended, errors.Is(err, io.EOF)
 			break
 		}
+		if len(r.raw) > 0 && !t.isComment(&r, &t.cells) {
+			if err := t.eachRow(&r, &t.cells, add); err != nil {
+				s.joined = doubt{r.number, cmp.Or(s.joined.err, fmt.Errorf("line %d: %w", r.number, err))}
+			}
+		}
+		state = check(&r)
 	}
-	// The import itself will meet any other error, after the rows before it.
-	s.through, s.ended = t.taken, errors.Is(err, io.EOF)
-	s.settle(t, err == nil)
+	s.through = t.taken
+	s.settle(t, state)
+}
+
+// isPlain reports whether the rows so far are as programs write them, and raise no question for the rest to answer.
+func (s *survey) isPlain() bool {
+	return len(s.doubts)+len(s.totals.lines) == 0 && !s.totals.undecided && !slices.ContainsFunc(s.columns, func(c surveyed) bool {
+		return c.Number && (c.unit != "" || c.relied && !c.showsMark())
+	})
 }
 
 func (s *survey) add(t *table, line int64, row *cells) {
@@ -143,13 +186,16 @@ func (s *survey) add(t *table, line int64, row *cells) {
 	var n number
 	guessing := false
 	for i, c := range columns {
-		if cell := row.cell(c.place); c.text && !c.Number || t.isMissing(cell) {
-		} else if !n.parse(cell) {
+		switch cell := row.cell(c.place); {
+		case c.text && !c.Number, t.isMissing(cell):
+		case !n.parse(cell):
 			c.text = true
-		} else if c.observe(line, c.column, cell, &n); i < s.summed {
-			s.numbers.values[i] = n.approximate()
+		default:
+			if c.observe(line, c.column, cell, &n); i < s.summed {
+				n.approximate(&s.numbers.values[i])
+			}
 		}
-		guessing = guessing || c.Number && c.shows[point].line+c.shows[comma].line == 0
+		guessing = guessing || c.Number && !c.showsMark()
 	}
 	if s.guessing = s.guessing && guessing; t.Totals != TotalsOff {
 		s.totals.add(line, row, s.numbers)
@@ -157,8 +203,8 @@ func (s *survey) add(t *table, line int64, row *cells) {
 }
 
 // settle draws the conclusions from the rows so far.
-func (s *survey) settle(t *table, more bool) {
-	s.totals.settle(more)
+func (s *survey) settle(t *table, state progress) {
+	s.totals.settle(state)
 	s.doubts = append(s.doubts[:0], s.joined)
 	file := marksShown{separator: t.separator}
 	for _, c := range s.columns {

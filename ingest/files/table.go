@@ -23,6 +23,10 @@ type table struct {
 	// namesHash starts the running hash: the same cells under other names are other records.
 	namesHash uint64
 
+	queue rowQueue
+	// current has the cells of the last record parsed.
+	current *cells
+
 	survey  *survey // nil until it is needed
 	format1 format1Totals
 	noted   noted
@@ -63,14 +67,25 @@ func newTable(from *text, head []byte, format string, o Options) (*table, error)
 	return t, nil
 }
 
-// next is the table's parser.
+// parse is the table's parser.
+func (t *table) parse(r *record) error {
+	if t.queue.isEmpty() {
+		t.current = &t.cells
+		return t.next(r)
+	}
+	queued := t.queue.pop()
+	*r, t.current = queued.record, &queued.cells
+	return nil
+}
+
+// next reads the next row of the text.
 func (t *table) next(r *record) error {
 	if err := t.row(r); err != nil || len(r.raw) == 0 || r.fault != "" {
 		return err
 	}
 	if names := len(t.layout.names); !t.fits(&t.cells) {
 		r.fault = fmt.Sprintf("the row has %d cells, and the file has %d columns", len(t.ends), names)
-		r.stray = t.taken == r.number && (len(t.ends) < t.minCells || t.width() > names)
+		r.stray = r.moreLines == 0 && (len(t.ends) < t.minCells || t.width() > names)
 	} else if t.repeatsHeader() {
 		r.raw = nil
 	}
@@ -87,22 +102,22 @@ func (t *table) isMissing(cell []byte) bool {
 
 var copyright = regexp.MustCompile(`^(©|@\d{4} )`)
 
-// isComment reports whether the last row is a log's "#Version: 1.0", or the copyright notice below a report.
-func (t *table) isComment(r *record) bool {
+// isComment reports whether a row is a log's "#Version: 1.0", or the copyright notice below a report.
+func (t *table) isComment(r *record, row *cells) bool {
 	first := r.raw[0]
-	return first == '#' && r.stray && !r.open && (t.width() == 1 || t.layout.headerLine == 0) ||
-		(first == '@' || first == "©"[0]) && t.minCells > 1 && t.width() == 1 && copyright.Match(r.raw)
+	return first == '#' && r.stray && !r.open && (row.width() == 1 || t.layout.headerLine == 0) ||
+		(first == '@' || first == "©"[0]) && t.minCells > 1 && row.width() == 1 && copyright.Match(r.raw)
 }
 
 // convert gives the last record its event. inFormat1 says that it was taken in store format 1.
 func (t *table) convert(r *record, inFormat1 bool) {
 	t.event = t.event[:0]
-	if t.isComment(r) && !inFormat1 {
+	if t.isComment(r, t.current) && !inFormat1 {
 		t.noted.comments.add(r.number)
 		r.event, r.fault = nil, ""
 		return
 	}
-	_ = t.eachRow(r, func(line int64, row *cells) { // the survey has any doubt
+	_ = t.eachRow(r, t.current, func(line int64, row *cells) { // the survey has any doubt
 		totals := t.survey.totals
 		_, total := slices.BinarySearch(totals.lines, line)
 		switch {
@@ -114,7 +129,7 @@ func (t *table) convert(r *record, inFormat1 bool) {
 		case total:
 			t.noted.totals.add(line)
 		default:
-			if t.appendEvent(row, false); totals.namesake != nil && totals.namesake.line == line {
+			if t.appendEvent(row, false); slices.Contains(totals.namesakes, line) {
 				t.noted.namesakes.add(line)
 			}
 		}
@@ -127,22 +142,30 @@ func (t *table) convert(r *record, inFormat1 bool) {
 // appendEvent adds a row to the event. keepUnits leaves numbers that have one for the rules to reject.
 func (t *table) appendEvent(row *cells, keepUnits bool) {
 	event := append(t.event, '{')
-	start := len(event)
+	// The first key has no cell to close.
+	skip, escapes := len(`",`), countEscapes(row.joined) >= len(row.ends)
 	for i := range t.columns {
 		c := &t.columns[i]
 		cell := row.cell(c.place)
 		switch {
-		case len(cell) == 0, t.Null != nil && slices.Contains(t.Null, string(cell)), c.Number && isNoValue(cell):
+		case len(cell) == 0, t.Null != nil && slices.Contains(t.Null, string(cell)):
+			continue
+		case c.Number && c.style.mark == point && isPlain(cell):
+		case c.Number && isNoValue(cell):
 			continue
 		case c.Number:
 			cell = t.plainNumber(c.style, cell, keepUnits)
 		case c.Boolean && (bytes.EqualFold(cell, []byte("true")) || bytes.EqualFold(cell, []byte("false"))):
 			cell = bytes.ToLower(cell)
 		}
-		if len(event) > start {
-			event = append(event, ',')
+		if event, skip = appendShort(event, c.key[skip:]), 0; escapes {
+			event = appendEscaped(event, cell)
+		} else {
+			event = appendShort(event, cell)
 		}
-		event = appendString(append(event, c.key...), cell)
+	}
+	if skip == 0 {
+		event = append(event, '"')
 	}
 	t.event = append(event, '}')
 }
@@ -151,7 +174,7 @@ func (t *table) appendEvent(row *cells, keepUnits bool) {
 // What is no number in the column's style is left for the rules to reject.
 func (t *table) plainNumber(style *numberStyle, cell []byte, keepUnit bool) []byte {
 	var n number
-	if style.mark == point && isPlain(cell) || !n.parse(cell) || !n.fits[style.mark] || n.unit != "" && (keepUnit || n.unit != style.unit) {
+	if !n.parse(cell) || !n.fits[style.mark] || n.unit != "" && (keepUnit || n.unit != style.unit) {
 		return cell
 	}
 	t.digits = n.appendPlain(t.digits[:0], style.mark)

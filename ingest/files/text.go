@@ -48,11 +48,8 @@ func (t *text) fill() {
 	t.buffer = t.buffer[:len(t.buffer)+n]
 }
 
-// lookAhead calls read, and then puts back all that it took. It ends the life of earlier records.
+// lookAhead calls read, and then puts back all that it took.
 func (t *text) lookAhead(read func()) {
-	if t.start > len(t.rest()) {
-		t.buffer, t.start = append(t.buffer[:0], t.rest()...), 0
-	}
 	start, taken := t.start, t.taken
 	t.held = true
 	read()
@@ -119,13 +116,17 @@ func (t *text) line(r *record) error {
 	line := t.rest()[:end]
 	t.start += end
 	*r = record{number: t.taken, open: line[end-1] != t.eol}
-	for end > 0 && (line[end-1] == '\n' || line[end-1] == '\r') {
-		end--
-	}
-	if end > 0 && (line[0] > ' ' || len(bytes.TrimLeft(line, space)) > 0) {
+	if end = len(trimLineEnd(line)); end > 0 && (line[0] > ' ' || len(bytes.TrimLeft(line, space)) > 0) {
 		r.raw, r.event = line[:end], line[:end]
 	}
 	return nil
+}
+
+func trimLineEnd(line []byte) []byte {
+	for len(line) > 0 && (line[len(line)-1] == '\n' || line[len(line)-1] == '\r') {
+		line = line[:len(line)-1]
+	}
+	return line
 }
 
 // space includes the mark that ends a DOS file.
@@ -144,7 +145,7 @@ func (t *text) skipLongLine(r *record, err error) error {
 			t.start += at + 1
 			return nil
 		}
-		if t.held && len(t.buffer) > 4*MaxRecordSize {
+		if t.held && len(t.buffer) > 2*MaxRecordSize {
 			return errLongLine
 		} else if t.start = len(t.buffer); errors.Is(t.err, io.EOF) {
 			return nil

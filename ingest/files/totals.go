@@ -27,8 +27,8 @@ const (
 // campaign may be named Total, lack a name, or cost as much as all the others.
 type evidence struct {
 	label label
-	// leads says that the label is the row's first cell, and follows that the row above is a total.
-	leads, follows bool
+	// follows says that the row above is a total.
+	follows bool
 	// namesGroup says that the label is as "Brand Total" is below a row of "Brand".
 	namesGroup bool
 	// blank says that the row lacks a cell which the events have.
@@ -55,8 +55,8 @@ func (e evidence) verdict() verdict {
 	edge, equal := e.top || e.bottom, e.agreement >= repeats
 	switch {
 	case e.label == caption:
-		sure = e.blank || equal || edge && (e.follows || e.leads && e.large)
-		possible = edge
+		sure = e.blank || equal || e.follows || edge && e.large
+		possible = edge || e.large
 	case e.label == word || e.namesGroup:
 		sure = e.agreement == addsUp || e.blank && (equal || e.large) || equal && e.namesGroup || equal && e.bottom && e.digits >= 2
 		possible = e.blank || equal && e.digits >= 2 || e.agreement == nearly && edge
@@ -93,9 +93,11 @@ func (e evidence) String() string {
 		signs = append(signs, "lacks a cell that other rows have")
 	}
 	if e.agreement != differs {
-		signs = append(signs, map[agreement]string{nearly: "is near the sum of other rows", repeats: "repeats the numbers of the row beside it", addsUp: "is the sum of other rows"}[e.agreement])
+		signs = append(signs, [...]string{
+			nearly: "is near the sum of other rows", repeats: "repeats the numbers of the row beside it", addsUp: "is the sum of other rows",
+		}[e.agreement])
 	}
-	return cmp.Or(strings.Join(signs, " and "), "stands where totals do")
+	return cmp.Or(strings.Join(signs, " and "), "is labelled as a total")
 }
 
 // candidate is a row that may be a total.
@@ -116,12 +118,12 @@ type candidate struct {
 // far. The first and last rows are judged at the end too, against all the rest.
 type totalFinder struct {
 	mode string
-	// filled says which columns have a value in every event so far.
-	filled []bool
+	// filled says which columns have a value in every event so far, and numeric which are added up.
+	filled, numeric []bool
 	// names are labels that have turned out to be those of events.
 	names map[string]bool
 
-	// above is the events from the last total to pending, run those since, and all those before run.
+	// run is the events below pending. all is every event before those, and above is its part since the last total.
 	all, above, run sums
 	// since holds, by column, what all was at the last total with its label in or before that column.
 	since   map[int]sums
@@ -131,19 +133,21 @@ type totalFinder struct {
 	last     candidate
 	previous cells
 
+	// undecided says that the first row was judged while the rows to come could still add up to it.
+	undecided bool
 	// headed says that the table starts with a total, so that others may stand above their groups too.
 	headed bool
 	// lines are those of the totals, in order.
 	lines []int64
 	// lone is the only total so far, if it may equal the rows beside it by chance. Subtotals come in numbers.
 	lone *candidate
-	// namesake is the first event that is labelled as a total is.
-	namesake *candidate
-	doubt    doubt
+	// namesakes are the lines of the first events with each label that a total could have.
+	namesakes []int64
+	doubt     doubt
 }
 
 func newTotalFinder(mode string, sample [][]string, width, summed int) *totalFinder {
-	f := &totalFinder{mode: mode, filled: make([]bool, width), names: map[string]bool{}, since: map[int]sums{},
+	f := &totalFinder{mode: mode, filled: make([]bool, width), numeric: make([]bool, width), names: map[string]bool{}, since: map[int]sums{},
 		all: newSums(summed), above: newSums(summed), run: newSums(summed), last: candidate{sums: newSums(summed)}}
 	sample = slices.DeleteFunc(slices.Clone(sample), func(row []string) bool {
 		return len(row) < width || slices.ContainsFunc(row, func(cell string) bool { kind, _ := readLabel([]byte(cell)); return kind != noLabel })
@@ -175,8 +179,9 @@ func (f *totalFinder) add(line int64, row *cells, numbers sums) {
 // examine returns a row as a candidate if it has a label or a blank.
 func (f *totalFinder) examine(row *cells, namesToo bool) (c *candidate) {
 	for i, filled := range f.filled {
-		cell := row.cell(i)
-		if filled && isNoValue(cell) {
+		if f.numeric[i] {
+			continue
+		} else if cell := row.cell(i); filled && isNoValue(cell) {
 			if c == nil {
 				c = &candidate{place: i}
 			}
@@ -201,7 +206,7 @@ func (f *totalFinder) noteLabel(found **candidate, place int, cell []byte) {
 	}
 	namesGroup := kind == phrase && place < len(f.previous.ends) && bytes.EqualFold(f.previous.cell(place), []byte(rest))
 	if c := *found; kind > c.label || namesGroup && c.label == phrase {
-		c.label, c.text, c.place, c.leads, c.namesGroup = kind, string(cell), place, place == 0, namesGroup
+		c.label, c.text, c.place, c.namesGroup = kind, string(cell), place, namesGroup
 	}
 }
 
@@ -267,14 +272,14 @@ func (f *totalFinder) decide(c *candidate) bool {
 		f.noteDoubt(c)
 		return f.mode == TotalsSkip
 	}
-	if c.label >= word && f.namesake == nil {
-		f.namesake = c
+	if c.label >= word && len(f.namesakes) < maxListed && (c.bottom || !f.names[c.text]) {
+		f.namesakes = append(f.namesakes, c.line)
 	}
 	return false
 }
 
 func (f *totalFinder) noteDoubt(c *candidate) {
-	f.addDoubt(c, fmt.Sprintf("%v, so it may be no event; leave such rows out with --totals %s, or count them with --totals %s", c.evidence, TotalsSkip, TotalsCount))
+	f.addDoubt(c, fmt.Sprintf("%v, so it may not be an event; leave such rows out with --totals %s, or count them with --totals %s", c.evidence, TotalsSkip, TotalsCount))
 }
 
 func (f *totalFinder) addDoubt(c *candidate, why string) {
@@ -327,9 +332,9 @@ func (f *totalFinder) checkMultiple(c *candidate) (found bool) {
 
 // settle judges the rows so far as the whole table. More may follow, as they do
 // in a pipe, but no row is judged again.
-func (f *totalFinder) settle(more bool) {
-	f.closeRun(true)
-	if last := &f.last; last.line > 0 {
+func (f *totalFinder) settle(state progress) {
+	f.closeRun(state != cut)
+	if last := &f.last; last.line > 0 && state != cut {
 		c := cmp.Or(f.examine(&f.previous, true), new(candidate))
 		c.line, c.sums, c.namesGroup = last.line, last.clone(), false
 		f.all, f.above, f.pending, last.line = f.all.minus(c.sums), f.above.minus(c.sums), c, 0
@@ -338,15 +343,15 @@ func (f *totalFinder) settle(more bool) {
 	if c := f.first; c != nil {
 		rest := f.all.minus(c.sums)
 		f.first, c.match, c.large = nil, c.best(c.against(rest)), c.reaches(rest)
-		if more && c.large && rest.rows > 1 && c.agreement == differs {
-			c.agreement = nearly // the rows to come may make up the difference
+		if f.undecided = state != ended && c.large && len(c.values) > 0; f.undecided && rest.rows > 1 {
+			c.agreement = max(c.agreement, nearly)
 		}
 		if f.decide(c) {
 			f.all = rest
 			f.takeTotal(c)
 		}
 	}
-	if c := f.lone; c != nil && !more {
+	if c := f.lone; c != nil && state == ended {
 		if f.noteDoubt(c); f.mode == TotalsCount {
 			f.lines = f.lines[:0]
 		}
