@@ -50,7 +50,7 @@ i,1,2
 	run("export hits").prints(t, "n,bytes\n4,4321\n")
 	run("import reports "+grown("quotes.tsv", "2025-03-01\tm\t4\n")).mentions(t, 0, "received 1: counted 1")
 	run("import reports "+grown("imported/thousands.csv", "2025-03-01,n,5,1\n")).mentions(t, 0, "received 1: counted 1")
-	totals := grown("imported/totals.csv", "2025-03-01,o,6\n2025-03-01,Total: Account,15\n")
+	totals := grown("imported/totals.csv", "2025-03-01,o,6\n2025-03-01,Total: Account,18\n")
 	run("import reports "+totals).mentions(t, 0, "received 1: counted 1", "left out as totals: line 6")
 }
 

@@ -225,7 +225,7 @@ func (s *survey) settle(t *table, state progress) {
 			c.mark = comma
 		}
 	}
-	s.doubts = slices.DeleteFunc(append(s.doubts, s.totals.doubt), func(d doubt) bool { return d.err == nil })
+	s.doubts = slices.DeleteFunc(append(s.doubts, s.totals.doubts...), func(d doubt) bool { return d.err == nil })
 }
 
 // doubtFrom returns a doubt about a line or any after it.

@@ -143,7 +143,7 @@ type totalFinder struct {
 	lone *candidate
 	// namesakes are the lines of the first events with each label that a total could have.
 	namesakes []int64
-	doubt     doubt
+	doubts    []doubt
 }
 
 func newTotalFinder(mode string, sample [][]string, width, summed int) *totalFinder {
@@ -288,7 +288,11 @@ func (f *totalFinder) addDoubt(c *candidate, why string) {
 		if c.text != "" {
 			row += fmt.Sprintf(" %.60q", c.text)
 		}
-		f.doubt = doubt{max(f.doubt.through, c.line), cmp.Or(f.doubt.err, fmt.Errorf("line %d: %s %s", c.line, row, why))}
+		if len(f.doubts) < maxListed {
+			f.doubts = append(f.doubts, doubt{err: fmt.Errorf("line %d: %s %s", c.line, row, why)})
+		}
+		last := &f.doubts[len(f.doubts)-1]
+		last.through = max(last.through, c.line)
 	}
 }
 
@@ -299,7 +303,7 @@ func (f *totalFinder) takeEvent(c *candidate) {
 
 func (f *totalFinder) takeTotal(c *candidate) {
 	if len(f.lines) == maxTotals {
-		f.doubt = doubt{math.MaxInt64, fmt.Errorf("it is over the limit of %d total rows; export it without them", maxTotals)}
+		f.doubts = []doubt{{math.MaxInt64, fmt.Errorf("it is over the limit of %d total rows; export it without them", maxTotals)}}
 		return
 	}
 	at, _ := slices.BinarySearch(f.lines, c.line)
