@@ -26,7 +26,7 @@ const (
 var totalLabels = func() map[string]label {
 	labels := map[string]label{}
 	for kind, list := range map[label]string{
-		word: "total,totals,sum,summary,overall,(all),totaux,somme,totale,totali,totaal,totalt,totales,totais,suma,soma,summe,gesamt,insgesamt," +
+		word: "total,totals,sum,summary,overall,(all),all campaigns,totaux,somme,totale,totali,totaal,totalt,totales,totais,suma,soma,summe,gesamt,insgesamt," +
 			"ergebnis,summa,i alt,yhteensä,razem,łącznie,celkem,spolu,összesen,toplam,jumlah,tổng,σύνολο,итого,итог,всего,усього,разом," +
 			"合計,合计,计,計,汇总,集計,합계,요약,รวม,الإجمالي,المجموع,סה\"כ,कुल",
 		caption: "grand total,grand totals,subtotal,sub-total,sub total,report total,account total,overall total,total général,sous-total," +
@@ -58,6 +58,8 @@ func readLabel(cell []byte) (kind label, rest string) {
 		switch first := totalLabels[before]; {
 		case first == caption, first == word && captionLink.MatchString(after):
 			return caption, ""
+		case first == word && totalledThing.MatchString(after), totalLabels[after] == word && totalledThing.MatchString(before):
+			return word, ""
 		case first == word:
 			kind, rest = phrase, after
 		case totalLabels[after] != noLabel && kind == noLabel:
@@ -67,7 +69,11 @@ func readLabel(cell []byte) (kind label, rest string) {
 	return kind, rest
 }
 
-var captionLink = regexp.MustCompile(`^([:：(]|[-–] |of |for )`)
+var (
+	captionLink = regexp.MustCompile(`^([:：(]|[-–] |of |for )`)
+	// totalledThing is what makes "Total cost" no likelier a name than "Total".
+	totalledThing = regexp.MustCompile(`^(all )?(cost|spend|amount|click|impression|result|revenue|sale|campaign|account|row|all)s?$`)
+)
 
 // labelEnds is a Bloom filter of the first and the last three bytes of each
 // label. It spares nearly every cell the work of readLabel.

@@ -62,7 +62,7 @@ func (e evidence) verdict() verdict {
 		possible = e.blank || equal && e.digits >= 2 || e.agreement == nearly && edge
 	case e.label == phrase:
 		sure = e.blank && equal
-		possible = edge && (e.blank && e.large || e.agreement == addsUp && e.digits >= 3)
+		possible = edge && e.blank && e.large || e.agreement == addsUp && e.digits >= 3
 	case e.prose && e.blank:
 		possible = e.bottom
 	case e.blank:
