@@ -26,8 +26,12 @@ func (s *Stream) NeedsHorizon() bool {
 	return def.ID != nil || def.Format == counters.FormatIncrements
 }
 
-// Horizon suits engine.Options.Horizon, once a plan has been applied.
+// Horizon suits engine.Options.Horizon, once a plan is being applied.
 func (s *Service) Horizon(table string) int64 {
+	if !s.changing.TryLock() {
+		return 0 // a new stream may be about to write to the table
+	}
+	defer s.changing.Unlock()
 	horizon := int64(clock.Forever)
 	for _, stream := range s.Streams() {
 		if tables := stream.Definition().Def.Tables; table == "" && len(tables) > 0 || slices.Contains(tables, table) {
