@@ -34,6 +34,7 @@ func (q *rowQueue) push(r *record, row *cells) {
 	q.rows = slices.Grow(q.rows, 1)[:len(q.rows)+1]
 	kept := &q.rows[len(q.rows)-1]
 	kept.record, kept.joined, kept.ends = *r, q.keep(row.joined), q.ends[len(q.ends)-len(row.ends):]
+	kept.plain = row.plain
 	if r.fault == "" && r.moreLines == 0 { // its cells are all that is read
 		kept.raw, kept.event = kept.joined[:len(r.raw)], nil
 	} else {

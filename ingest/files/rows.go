@@ -27,6 +27,8 @@ type cells struct {
 	// joined holds them with cellEnd between; ends says where each ends.
 	joined []byte
 	ends   []int
+	// plain says that they are known to hold nothing that JSON escapes.
+	plain bool
 }
 
 const cellEnd = 0x1f
@@ -100,29 +102,33 @@ func (p *rows) splitQuoted(first int) (end int, fault string, err error) {
 	return end, fault, err
 }
 
-// splitPlain is split for the usual line: it has no quotes, and no spaces around
+// splitPlain is split for the usual line: it has no quotes or escapes, and no spaces around
 // its cells. It reports false for any other.
 func (p *rows) splitPlain(line []byte) bool {
 	for len(line) > 0 && isSpace(line[len(line)-1]) {
 		line = line[:len(line)-1]
 	}
-	if len(line) == 0 || len(line) >= maxColumns || line[0] == ' ' || bytes.IndexByte(line, '"') >= 0 {
+	if len(line) == 0 || len(line) >= maxColumns || line[0] == ' ' {
 		return false
 	}
-	joined, ends := append(p.joined[:0], line...), appendPlaces(p.ends[:0], line, p.separator)
+	ends, plain := appendPlaces(p.ends[:0], line, p.separator)
+	if !plain {
+		return false
+	}
+	joined := append(p.joined[:0], line...)
 	for _, at := range ends {
 		if at > 0 && isSpace(line[at-1]) || at+1 < len(line) && line[at+1] == ' ' {
 			return false
 		}
 		joined[at] = cellEnd
 	}
-	p.joined, p.ends = joined, append(ends, len(joined))
+	p.joined, p.ends, p.plain = joined, append(ends, len(joined)), true
 	return true
 }
 
 // split reads the row whose first line ends at end, and returns where its last line does.
 func (p *rows) split(end int, quotes bool) (_ int, err error) {
-	p.joined, p.ends = p.joined[:0], p.ends[:0]
+	p.joined, p.ends, p.plain = p.joined[:0], p.ends[:0], false
 	first, line := end, p.rest()[:end]
 	for at := 0; ; at++ {
 		for at < end && line[at] == ' ' {

@@ -15,20 +15,33 @@ const (
 // zeroBytes sets the top bit of each byte that is zero, and no other.
 func zeroBytes(word uint64) uint64 { return ^(word&lowBits + lowBits | word | lowBits) }
 
-// appendPlaces appends each place at which text has a byte.
-func appendPlaces(places []int, text []byte, c byte) []int {
+// escapedBytes sets the top bit of each byte that a JSON string must escape.
+func escapedBytes(word uint64) uint64 {
+	return zeroBytes(word&(0xe0*eachByte)) | zeroBytes(word^'"'*eachByte) | zeroBytes(word^'\\'*eachByte)
+}
+
+// appendPlaces appends each place at which text has a separator. It reports
+// false, and gives up, at any other byte that JSON escapes, such as a quote.
+func appendPlaces(places []int, text []byte, separator byte) (_ []int, plain bool) {
 	at := 0
 	for ; at+8 <= len(text); at += 8 {
-		for found := zeroBytes(binary.LittleEndian.Uint64(text[at:]) ^ eachByte*uint64(c)); found != 0; found &= found - 1 {
+		word := binary.LittleEndian.Uint64(text[at:])
+		found := zeroBytes(word ^ eachByte*uint64(separator))
+		if escapedBytes(word)&^found != 0 {
+			return places, false
+		}
+		for ; found != 0; found &= found - 1 {
 			places = append(places, at+bits.TrailingZeros64(found)/8)
 		}
 	}
 	for ; at < len(text); at++ {
-		if text[at] == c {
+		if text[at] == separator {
 			places = append(places, at)
+		} else if needsEscape(text[at]) {
+			return places, false
 		}
 	}
-	return places
+	return places, true
 }
 
 func needsEscape(c byte) bool { return c < ' ' || c == '"' || c == '\\' }
@@ -36,8 +49,7 @@ func needsEscape(c byte) bool { return c < ' ' || c == '"' || c == '\\' }
 // countEscapes returns how many bytes of text a JSON string must escape.
 func countEscapes(text []byte) (n int) {
 	for ; len(text) >= 8; text = text[8:] {
-		word := binary.LittleEndian.Uint64(text)
-		n += bits.OnesCount64(zeroBytes(word&(0xe0*eachByte)) | zeroBytes(word^'"'*eachByte) | zeroBytes(word^'\\'*eachByte))
+		n += bits.OnesCount64(escapedBytes(binary.LittleEndian.Uint64(text)))
 	}
 	return n + count(text, needsEscape)
 }

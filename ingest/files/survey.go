@@ -82,7 +82,7 @@ func newSurvey(t *table) *survey {
 	s.totals = newTotalFinder(t.Totals, t.layout.sample, t.minCells, s.summed)
 	for _, c := range s.columns[:s.summed] {
 		if c.place < t.minCells {
-			s.totals.numeric[c.place] = c.Number
+			s.totals.examined = slices.DeleteFunc(s.totals.examined, func(place int) bool { return c.Number && place == c.place })
 			s.totals.filled[c.place] = false // a total has its numbers
 		}
 	}

@@ -143,7 +143,7 @@ func (t *table) convert(r *record, inFormat1 bool) {
 func (t *table) appendEvent(row *cells, keepUnits bool) {
 	event := append(t.event, '{')
 	// The first key has no cell to close.
-	skip, escapes := len(`",`), countEscapes(row.joined) >= len(row.ends)
+	skip, escapes := len(`",`), !row.plain && countEscapes(row.joined) >= len(row.ends)
 	for i := range t.columns {
 		c := &t.columns[i]
 		cell := row.cell(c.place)

@@ -118,8 +118,10 @@ type candidate struct {
 // far. The first and last rows are judged at the end too, against all the rest.
 type totalFinder struct {
 	mode string
-	// filled says which columns have a value in every event so far, and numeric which are added up.
-	filled, numeric []bool
+	// filled says which columns have a value in every event so far.
+	filled []bool
+	// examined are the columns that are not read as numbers.
+	examined []int
 	// names are labels that have turned out to be those of events.
 	names map[string]bool
 
@@ -147,12 +149,13 @@ type totalFinder struct {
 }
 
 func newTotalFinder(mode string, sample [][]string, width, summed int) *totalFinder {
-	f := &totalFinder{mode: mode, filled: make([]bool, width), numeric: make([]bool, width), names: map[string]bool{}, since: map[int]sums{},
+	f := &totalFinder{mode: mode, filled: make([]bool, width), names: map[string]bool{}, since: map[int]sums{},
 		all: newSums(summed), above: newSums(summed), run: newSums(summed), last: candidate{sums: newSums(summed)}}
 	sample = slices.DeleteFunc(slices.Clone(sample), func(row []string) bool {
 		return len(row) < width || slices.ContainsFunc(row, func(cell string) bool { kind, _ := readLabel([]byte(cell)); return kind != noLabel })
 	})
 	for i := range f.filled {
+		f.examined = append(f.examined, i)
 		f.filled[i] = len(sample) > 0 && 2*count(sample, func(row []string) bool { return isNoValue([]byte(row[i])) }) <= len(sample)
 	}
 	return f
@@ -178,10 +181,10 @@ func (f *totalFinder) add(line int64, row *cells, numbers sums) {
 
 // examine returns a row as a candidate if it has a label or a blank.
 func (f *totalFinder) examine(row *cells, namesToo bool) (c *candidate) {
-	for i, filled := range f.filled {
-		if f.numeric[i] {
+	for _, i := range f.examined {
+		if cell := row.cell(i); len(cell) > 0 && isDigit(cell[0]) && isDigit(cell[len(cell)-1]) {
 			continue
-		} else if cell := row.cell(i); filled && isNoValue(cell) {
+		} else if f.filled[i] && isNoValue(cell) {
 			if c == nil {
 				c = &candidate{place: i}
 			}
