@@ -58,14 +58,24 @@ type coverageTally struct {
 	latestDate int64
 }
 
-func (t *coverageTally) add(source string, millis int64, date bool) {
-	if key := (coverageKey{millis / 1000 / quarterSeconds * quarterSeconds, source, date}); key != t.last {
-		t.endRun()
-		if t.last = key; date {
-			t.latestDate = max(t.latestDate, key.quarter)
-		}
+// begin comes before the events of a source are added.
+func (t *coverageTally) begin(source string) {
+	t.endRun()
+	t.last.source = source
+}
+
+func (t *coverageTally) add(millis int64, date bool) {
+	if uint64(millis-t.last.quarter*1000) >= quarterSeconds*1000 || date != t.last.dates {
+		t.startRun(millis, date)
 	}
 	t.run++
+}
+
+func (t *coverageTally) startRun(millis int64, date bool) {
+	t.endRun()
+	if t.last.quarter, t.last.dates = millis/1000/quarterSeconds*quarterSeconds, date; date {
+		t.latestDate = max(t.latestDate, t.last.quarter)
+	}
 }
 
 func (t *coverageTally) endRun() {
@@ -73,18 +83,27 @@ func (t *coverageTally) endRun() {
 		if t.counts == nil {
 			t.counts = map[coverageKey]int64{}
 		}
-		if t.counts[t.last] += t.run; t.last.dates {
-			t.counts[coverageKey{t.last.quarter, t.last.source, false}] += t.run
-		}
+		t.counts[t.last] += t.run
 		t.run = 0
 	}
+}
+
+// addTo adds the tally to c, which may be nil, and returns it. Bare dates count under both of their keys.
+func (t *coverageTally) addTo(c coverage) coverage {
+	t.endRun()
+	c = c.plus(t.counts)
+	for key, n := range t.counts {
+		if key.dates {
+			c[coverageKey{key.quarter, key.source, false}] += n
+		}
+	}
+	return c
 }
 
 func coverageRun(stream string, summers []*Summer) engine.Run {
 	var counts coverage
 	for _, s := range summers {
-		s.coverage.endRun()
-		counts = counts.plus(s.coverage.counts)
+		counts = s.coverage.addTo(counts)
 	}
 	keys := slices.SortedFunc(maps.Keys(counts), func(a, b coverageKey) int {
 		return cmp.Or(cmp.Compare(a.quarter, b.quarter), cmp.Compare(a.qualifier(), b.qualifier()))

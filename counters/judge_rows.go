@@ -23,16 +23,23 @@ type ruleBucket struct {
 	oldest int64
 	// due is what oldest would be if the clock were believed, and suspect the later of the two.
 	due, suspect int64
-	// dateEnd is the end in UTC of the last bare date, and dateStart its start in the rule's zone.
-	dateEnd, dateStart int64
+	dates        *dateStarts
 }
+
+// dateStarts holds some bare dates: the end of each in UTC, and its start in a rule's zone.
+type dateStarts [64]struct{ end, start int64 }
 
 // startOfDate is [Rollup.startOfDate] for dates that mostly repeat.
 func (b *ruleBucket) startOfDate(r *Rule, date int64) int64 {
-	if end := date + dayMillis/1000; end != b.dateEnd {
-		b.dateEnd, b.dateStart = end, r.startOfDate(date)
+	const day = dayMillis / 1000
+	if b.dates == nil {
+		b.dates = new(dateStarts)
 	}
-	return b.dateStart
+	known := &b.dates[uint64(date)/day%uint64(len(b.dates))]
+	if known.end != date+day {
+		known.end, known.start = date+day, r.startOfDate(date)
+	}
+	return known.start
 }
 
 // startOfDate returns when a day starts in the rollup's zone, given when it starts in UTC.

@@ -213,8 +213,7 @@ func (ls *lanes) commit(l *lane) error {
 	}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	l.coverage.endRun()
-	ls.coverage = ls.coverage.plus(l.coverage.counts)
+	ls.coverage = l.coverage.addTo(ls.coverage)
 	ls.outcome.Add(&l.outcome)
 	ls.arrays, ls.arrayItems = ls.arrays+l.scanner.Arrays, ls.arrayItems+l.scanner.ArrayItems
 	l.scanner.Arrays, l.scanner.ArrayItems = 0, 0

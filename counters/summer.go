@@ -71,6 +71,7 @@ func (s *Summer) Add(from Origin, records []Record, outcome *Outcome) error {
 func (s *Summer) addAt(now clock.Reading, from Origin, records []Record, outcome *Outcome) (err error) {
 	defer s.ids.close()
 	s.begin(from, now, s.w.oldestKept)
+	s.coverage.begin(from.Source)
 	tally := outcome.TallyNonEvents(from)
 	nonEvent := func(record *Record, text []byte, reason string, why error) {
 		if tally(record, text, reason, why); why != nil {
@@ -97,7 +98,7 @@ func (s *Summer) addEvent(from Origin, record *Record, nth int, text []byte, out
 	skipped := s.decide(record)
 	s.noteFields()
 	if s.timed {
-		s.coverage.add(from.Source, s.time, s.dateOnly)
+		s.coverage.add(s.time, s.dateOnly)
 		outcome.EventTime = max(outcome.EventTime, s.time)
 	}
 	if skipped {

@@ -93,10 +93,12 @@ type Scanner struct {
 	copies []byte
 	items  []Value
 
-	paths   *Paths
-	root    *shape
-	item    *member // stands for every item of a list
-	shapes  map[*Paths]*shape
+	paths  *Paths
+	root   *shape
+	item   *member // stands for every item of a list
+	shapes map[*Paths]*shape
+	// entered is the last that shapeOf gave.
+	entered *shape
 	learned int
 
 	errorAt int
@@ -113,7 +115,13 @@ func NewScanner(paths *Paths, slots int) *Scanner {
 // Start begins a record. It returns its JSON, without a byte-order mark or the
 // schema registry's five-byte frame, and nothing for an empty array.
 func (s *Scanner) Start(record []byte) []byte {
-	s.inArray = false
+	if s.inArray = false; len(record) > 0 && record[0] == '{' {
+		return record
+	}
+	return unwrap(record)
+}
+
+func unwrap(record []byte) []byte {
 	if len(record) > 5 && record[0] == 0 {
 		record = record[5:]
 	}
@@ -199,15 +207,11 @@ func (s *Scanner) NewList(items []Value) Value {
 // Enter fills the slots of paths from a list's item. They are Invalid if the
 // item is, and empty if it is any other value but an object.
 func (s *Scanner) Enter(item Value, paths *Paths) {
-	var none Value
-	if item.Kind == Invalid {
-		none = item
-	}
 	for _, slot := range paths.below {
-		s.Values[slot] = none
+		s.Values[slot] = Value{}
 	}
 	// Its syntax has been checked, so only the limit on items can fail it.
-	if item.Kind == Object && paths.below != nil && s.object(int(item.from), s.shapeOf(paths), 1) < 0 {
+	if item.Kind == Invalid || item.Kind == Object && paths.below != nil && s.object(int(item.from), s.shapeOf(paths), 1) < 0 {
 		for _, slot := range paths.below {
 			s.Values[slot] = Value{Kind: Invalid}
 		}

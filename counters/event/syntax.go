@@ -50,15 +50,18 @@ const maxLearned = 4096
 var noPaths = new(Paths)
 
 func (s *Scanner) forget() {
-	s.shapes, s.learned = map[*Paths]*shape{}, 0
+	s.shapes, s.entered, s.learned = map[*Paths]*shape{}, nil, 0
 	s.root, s.item = s.shapeOf(s.paths), newMember("", "")
 }
 
 func (s *Scanner) shapeOf(paths *Paths) *shape {
-	if s.shapes[paths] == nil {
-		s.shapes[paths] = &shape{paths: paths}
+	if s.entered == nil || s.entered.paths != paths {
+		if s.entered = s.shapes[paths]; s.entered == nil {
+			s.entered = &shape{paths: paths}
+			s.shapes[paths] = s.entered
+		}
 	}
-	return s.shapes[paths]
+	return s.entered
 }
 
 func (s *Scanner) fail(at int, wanted string) int {

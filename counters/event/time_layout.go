@@ -49,6 +49,8 @@ func (p *TimeParser) ParseLayout(text []byte, l *Layout) (int64, error) {
 		name, _ := parsed.Zone()
 		offset, err := offsetOf([]byte(name), parsed.Unix(), p.Zone)
 		return parsed.UnixMilli() - offset*1000, err
+	case l.dateOnly && p.Zone == time.UTC:
+		p.DateOnly = true
 	case l.dateOnly:
 		year, month, day := parsed.Date()
 		return p.instant(&localTime{year: year, month: int(month), day: day})
