@@ -119,7 +119,8 @@ func (j *judge) testEqualities() {
 			}
 		}
 		if isText {
-			if want := t.in.few[0]; len(text) == len(want) && (want == "" || text[0] == want[0] && string(text) == want) {
+			if want := t.in.few[0]; len(text) == len(want) && (want == "" || text[0] == want[0] && string(text) == want) ||
+				t.in.whole && t.in.hasAsFraction(text) {
 				j.passed |= t.bit
 			}
 		} else if result := t.run(j.scanner, j.scanner.Values[slot]); result == passed {

@@ -1,6 +1,7 @@
 package counters
 
 import (
+	"bytes"
 	"maps"
 	"regexp"
 	"slices"
@@ -25,14 +26,18 @@ type valueSet struct {
 	few     []string
 	many    map[string]bool
 	missing bool
+	// whole is set if a value is a whole number, which pandas and others may write as 2.0.
+	whole bool
 }
+
+var wholeNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)$`)
 
 func newValueSet(values []*string) (set valueSet) {
 	for _, value := range values {
 		if value == nil {
 			set.missing = true
 		} else {
-			set.few = append(set.few, *value)
+			set.few, set.whole = append(set.few, *value), set.whole || wholeNumber.MatchString(*value)
 		}
 	}
 	if len(set.few) > 8 {
@@ -51,7 +56,15 @@ func (s *valueSet) has(text []byte) bool {
 			return true
 		}
 	}
-	return s.many != nil && s.many[string(text)]
+	return s.many != nil && s.many[string(text)] || s.whole && s.hasAsFraction(text)
+}
+
+func (s *valueSet) hasAsFraction(text []byte) bool {
+	if len(text) == 0 || text[len(text)-1] != '0' {
+		return false
+	}
+	whole, cut := bytes.CutSuffix(bytes.TrimRight(text, "0"), []byte("."))
+	return cut && s.has(whole) && wholeNumber.Match(whole)
 }
 
 func (s *Stream) compileWhere(where Where, path []string, r *Rule) (tests []*test, err error) {

@@ -1,6 +1,8 @@
 package event
 
 import (
+	"bytes"
+	"strconv"
 	"strings"
 	"time"
 
@@ -43,7 +45,7 @@ func (p *TimeParser) ParseLayout(text []byte, l *Layout) (int64, error) {
 	}
 	parsed, err := timefmt.ParseInLocation(string(text), l.format, zone)
 	switch {
-	case err != nil:
+	case err != nil || l.overflowed(text, parsed):
 		return 0, ErrTimeSyntax
 	case l.Abbreviated:
 		name, _ := parsed.Zone()
@@ -56,4 +58,15 @@ func (p *TimeParser) ParseLayout(text []byte, l *Layout) (int64, error) {
 		return p.instant(&localTime{year: year, month: int(month), day: day})
 	}
 	return parsed.UnixMilli(), nil
+}
+
+// overflowed reports whether text names a day that its month lacks. The library takes 31 February for 3 March.
+func (l *Layout) overflowed(text []byte, parsed time.Time) bool {
+	day := parsed.Day()
+	if day > 3 {
+		return false
+	}
+	written := strconv.AppendInt(make([]byte, 0, 2), int64(parsed.AddDate(0, 0, -day).Day()+day), 10)
+	n := bytes.Count(text, written)
+	return n > 0 && n > bytes.Count(timefmt.AppendFormat(make([]byte, 0, 64), parsed, l.format), written)
 }

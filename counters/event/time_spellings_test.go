@@ -98,3 +98,19 @@ func TestBareDates(t *testing.T) {
 		}
 	}
 }
+
+func TestALayoutTakesNoDayThatItsMonthLacks(t *testing.T) {
+	parser := TimeParser{Zone: time.UTC}
+	for _, c := range []struct {
+		layout, text string
+		valid        bool
+	}{
+		{"%d/%m/%Y", "31/02/2025", false}, {"%d/%m/%Y", "29/02/2025", false}, {"%Y%m%d %H:%M", "20250431 10:31", false},
+		{"%d/%m/%Y", "29/02/2024", true}, {"%d/%m/%Y %H:%M", "3/3/2031 10:31", true}, {"%F %T%z", "2025-03-02 10:30:30+05:30", true},
+	} {
+		layout, _ := NewLayout(c.layout)
+		if _, err := parser.ParseLayout([]byte(c.text), layout); (err == nil) != c.valid {
+			t.Errorf("%q gives the error %v", c.text, err)
+		}
+	}
+}

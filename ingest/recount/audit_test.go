@@ -114,7 +114,8 @@ func TestAuditOfARecreatedTopic(t *testing.T) {
 	r.send(hit(1, "a"), hit(2, "a"), hit(2, "a"))
 	r.audits("pages", "pages day/2025-03-01: 2 events can no longer be read from Kafka")
 	r.recount(true, "pages")
-	r.days("pages", "", "2025-03-01 views=3", "2025-03-02 views=2")
+	unseen := slices.Repeat([]string{"gap in lost_offsets"}, partitions) // the old topic may have had more
+	r.days("pages", "", append(unseen, "2025-03-01 views=3", "2025-03-02 views=2")...)
 }
 
 func TestAuditIgnoresExpiredBucketsAndKnownGaps(t *testing.T) {
