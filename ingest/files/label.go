@@ -88,6 +88,27 @@ var labelEnds = func() (filter [2][1 << 14]bool) {
 	return filter
 }()
 
+const (
+	startsLabel = 1 << iota
+	endsLabel
+)
+
+// cellEdges says which bytes a label, or the dashes of a blank, may start and end with.
+var cellEdges = func() (edges [256]uint8) {
+	for c := range edges {
+		if c <= '-' || c == ':' || c >= utf8.RuneSelf {
+			edges[c] = startsLabel | endsLabel
+		}
+	}
+	for text := range totalLabels {
+		for _, spelling := range []string{text, strings.ToUpper(text)} {
+			edges[spelling[0]] |= startsLabel
+			edges[spelling[len(spelling)-1]] |= endsLabel
+		}
+	}
+	return edges
+}()
+
 func hashEnd(text []byte) uint32 {
 	return (uint32(binary.LittleEndian.Uint16(text)) | uint32(text[2])<<16 | 0x202020) * 2654435761 >> 18
 }

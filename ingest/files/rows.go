@@ -102,14 +102,17 @@ func (p *rows) splitQuoted(first int) (end int, fault string, err error) {
 	return end, fault, err
 }
 
-// splitPlain is split for the usual line: it has no quotes or escapes, and no spaces around
-// its cells. It reports false for any other.
+// splitPlain is split for the usual line: it has no escapes, quotes around all of its cells or none,
+// and no spaces around them. It reports false for any other.
 func (p *rows) splitPlain(line []byte) bool {
 	for len(line) > 0 && isSpace(line[len(line)-1]) {
 		line = line[:len(line)-1]
 	}
 	if len(line) == 0 || len(line) >= maxColumns || line[0] == ' ' {
 		return false
+	}
+	if line[0] == '"' {
+		return p.splitAllQuoted(line)
 	}
 	ends, plain := appendPlaces(p.ends[:0], line, p.separator)
 	if !plain {
@@ -123,6 +126,24 @@ func (p *rows) splitPlain(line []byte) bool {
 		joined[at] = cellEnd
 	}
 	p.joined, p.ends, p.plain = joined, append(ends, len(joined)), true
+	return true
+}
+
+func (p *rows) splitAllQuoted(line []byte) bool {
+	quotes, plain := appendPlaces(p.ends[:0], line, '"')
+	if !plain || len(quotes)%2 != 0 || quotes[len(quotes)-1] != len(line)-1 {
+		return false
+	}
+	joined, ends := p.joined[:0], quotes[:len(quotes)/2] // which overwrite only quotes that have been read
+	for i := range ends {
+		opening, closing := quotes[2*i], quotes[2*i+1]
+		if i > 0 && (line[opening-1] != p.separator || line[opening-2] != '"') {
+			return false
+		}
+		joined = append(appendShort(joined, line[opening+1:closing]), cellEnd)
+		ends[i] = len(joined) - 1
+	}
+	p.joined, p.ends, p.plain = joined[:len(joined)-1], ends, true
 	return true
 }
 

@@ -181,8 +181,13 @@ func (f *totalFinder) add(line int64, row *cells, numbers sums) {
 
 // examine returns a row as a candidate if it has a label or a blank.
 func (f *totalFinder) examine(row *cells, namesToo bool) (c *candidate) {
+	joined, ends := row.joined, row.ends
 	for _, i := range f.examined {
-		if cell := row.cell(i); len(cell) > 0 && isDigit(cell[0]) && isDigit(cell[len(cell)-1]) {
+		start := 0
+		if i > 0 {
+			start = ends[i-1] + 1
+		}
+		if cell := joined[start:ends[i]]; isOrdinary(cell) {
 			continue
 		} else if f.filled[i] && isNoValue(cell) {
 			if c == nil {
@@ -197,6 +202,11 @@ func (f *totalFinder) examine(row *cells, namesToo bool) (c *candidate) {
 		return f.examine(row, true)
 	}
 	return c
+}
+
+// isOrdinary tells most cells that are neither blank nor a label, by a test short enough to be inlined.
+func isOrdinary(cell []byte) bool {
+	return len(cell) > 0 && cellEdges[cell[0]]&startsLabel == 0 && cellEdges[cell[len(cell)-1]]&endsLabel == 0
 }
 
 func (f *totalFinder) noteLabel(found **candidate, place int, cell []byte) {
