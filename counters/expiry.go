@@ -67,8 +67,8 @@ func (w *Writer) expire(rule int, r *Rule, now clock.Reading) error {
 	due, marks := r.cutoffsAt(stored, now.Passed), stored
 	var deletes []engine.Op
 	for _, size := range r.Sizes {
-		// No event has come for later buckets, so a clock that is wrong from a store's first start closes none.
-		if reached := w.reached.Load(); reached != 0 && due[size] > stored[size] {
+		// No event has come for later buckets, so they stay open in case the clock is wrong.
+		if reached := w.reached.Load(); reached != 0 && !now.OnTrial && due[size] > stored[size] {
 			marks[size] = max(stored[size], min(due[size], r.Calendar.Ceil(size, reached)))
 		}
 		if marks[size] != stored[size] {

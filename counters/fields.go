@@ -58,19 +58,21 @@ type watchedField struct {
 	null bool
 }
 
+func hasNoValue(v event.Value) bool { return v.Missing() || v.Empty() }
+
 // noteMissing notes that the nth event or item lacks the field.
 func (w *watchedField) noteMissing(nth int64, v event.Value) {
 	if w.last != nth-1 {
 		w.longest, w.run = max(w.longest, w.run), 0
 	}
 	w.absent, w.run, w.last = w.absent+1, w.run+1, nth
-	w.null = w.null || v.Kind == event.Null
+	w.null = w.null || v.Kind != event.Absent
 }
 
 func (s *Summer) noteFields() {
 	s.read++
 	for i := range s.watched {
-		if w := &s.watched[i]; s.scanner.Values[w.slot].Missing() {
+		if w := &s.watched[i]; hasNoValue(s.scanner.Values[w.slot]) {
 			w.noteMissing(s.read, s.scanner.Values[w.slot])
 		}
 	}
@@ -79,7 +81,7 @@ func (s *Summer) noteFields() {
 // noteItemField notes whether the current item has a field.
 func (j *judge) noteItemField(slot int) {
 	w := &j.itemWatch[slot]
-	if w.items++; j.scanner.Values[slot].Missing() {
+	if w.items++; hasNoValue(j.scanner.Values[slot]) {
 		w.noteMissing(w.items, j.scanner.Values[slot])
 	}
 }
@@ -176,7 +178,7 @@ func (s *Summer) likeKey(f field, paths *event.Paths, prefix string) string {
 		}
 		for _, key := range keys {
 			before, after, found := strings.Cut(strings.ToLower(key), strings.ToLower(name))
-			if found && plainWords.MatchString(before+after) && (before == "" || endsInWord(key, name)) {
+			if found && plainWords.MatchString(before+after) && (before == "" && !strings.Contains(after, ".") || endsInWord(key, name)) {
 				return key
 			}
 		}

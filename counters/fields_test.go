@@ -30,14 +30,15 @@ func TestAFieldThatStopsWarnsAndARareOneDoesNot(t *testing.T) {
 		member  func(i int) string
 		warning string
 	}{
-		"renamed":        {until(1, `"cost":1`, `"totalCost":1`), `has it become "totalCost"?`},
-		"moved":          {until(500, `"cost":1`, `"bid":{"cost":1}`), "has stopped arriving"},
-		"dropped":        {until(50, `"cost":1`, `"other":1`), "none of the last 59950 events has it; check the producers"},
-		"null from then": {until(50, `"cost":1`, `"cost":null`), "has stopped arriving"},
-		"seen once":      {until(1, `"cost":1`, `"other":1`), ""},
-		"half":           {oneIn(2), ""},
-		"one in 300":     {oneIn(300), ""},
-		"one in 4000":    {oneIn(4000), ""},
+		"renamed":         {until(1, `"cost":1`, `"totalCost":1`), `has it become "totalCost"?`},
+		"moved":           {until(500, `"cost":1`, `"bid":{"cost":1}`), "has stopped arriving"},
+		"dropped":         {until(50, `"cost":1`, `"other":1`), "none of the last 59950 events has it; check the producers"},
+		"null from then":  {until(50, `"cost":1`, `"cost":null`), "has stopped arriving"},
+		"empty from then": {until(50, `"cost":1`, `"cost":""`), "has stopped arriving"},
+		"seen once":       {until(1, `"cost":1`, `"other":1`), ""},
+		"half":            {oneIn(2), ""},
+		"one in 300":      {oneIn(300), ""},
+		"one in 4000":     {oneIn(4000), ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			rig := ingesttest.New(t, "streams: {s: {}}\nrollups: {r: {stream: s, counters: {spend: {sum: cost}}}}")

@@ -46,7 +46,8 @@ type judge struct {
 	sent  int64
 	dated bool
 	// lapsed is set if a rule took it in time, into buckets that have expired since.
-	lapsed bool
+	// Only with dropLapsed does that add no row; otherwise the commit decides.
+	lapsed, dropLapsed bool
 }
 
 func newJudge(s *Stream) judge {
@@ -140,9 +141,10 @@ const (
 const layoutHint = "; if it is spelt another way, give the stream a time layout"
 
 func (j *judge) readTime(record *Record) *refusal {
+	j.time, j.dateOnly = 0, false
 	j.sent, j.dated = j.from.sent(record, &j.now)
 	if j.timeSlot < 0 {
-		if j.time = j.sent; record.Time > j.now.Latest+clock.Lead {
+		if j.time = j.sent; record.Time > j.now.Limit {
 			return refuse(ReasonBadTime, "the record's own time, %s, is over a day ahead of the server's clock", timeText(record.Time))
 		}
 		return nil
@@ -167,7 +169,7 @@ func (j *judge) readTime(record *Record) *refusal {
 		return j.unreadTime(text, err)
 	case j.time < 0:
 		return refuse(ReasonBadTime, "time %.60q is before 1970", text)
-	case j.time-clock.Lead > j.now.Latest && (j.time-clock.Lead <= record.Time || record.Time == 0):
+	case j.time > j.now.Limit && (j.time-clock.Lead <= record.Time || record.Time == 0):
 		return refuse(ReasonBadTime, "time %.60q reads as %s, over a day ahead of the server's clock"+layoutHint, text, timeText(j.time))
 	case j.time-clock.Lead > j.sent && (j.dated || j.time-clock.Lead > j.sent+j.now.Latest-j.now.Now): // an arrival is as doubtful as the clock
 		return refuse(ReasonBadTime, "time %.60q reads as %s, over a day after the record's own time of %s"+layoutHint, text, timeText(j.time), timeText(j.sent))

@@ -143,7 +143,7 @@ func (j *judge) addRow(index int, r *Rule) *refusal {
 	if counts == 0 && len(j.increments) == firstIncr {
 		return nil
 	}
-	if j.second < b.oldest {
+	if j.second < b.oldest && j.dropLapsed {
 		j.increments, j.lapsed = j.increments[:firstIncr], true
 	} else {
 		row := extend(&j.rows)

@@ -70,17 +70,8 @@ func (b *Rebuild) inherit(v *engine.View, t *engine.Table, r *Rule, holes []hole
 	if err != nil {
 		return nil, nil, err
 	}
-	cursor, err := cursorOn(v, t.Name)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer cursor.Close()
-	held = slices.DeleteFunc(old.uncovered(holes, marks), func(run Buckets) bool {
-		start, end := run.rows()
-		cursor.Within([]byte(start), []byte(end))
-		return !cursor.First()
-	})
-	if err := cursor.Err(); err != nil {
+	uncovered := old.uncovered(holes, marks)
+	if held, err = holdingCells(v, uncovered, t.Name); err != nil {
 		return nil, nil, err
 	}
 	// A longer keep brings back only the buckets that are whole.
@@ -102,7 +93,10 @@ func (b *Rebuild) inherit(v *engine.View, t *engine.Table, r *Rule, holes []hole
 	} else if err != nil {
 		return nil, nil, err
 	}
-	part.note, part.kept = note{}, held
+	part.note = note{}
+	if part.kept, err = holdingCells(v, uncovered, t.Name, rejectedTable(t.Name)); err != nil {
+		return nil, nil, err
+	}
 	if err := json.Unmarshal(spec.Note, &part.note); err != nil {
 		return nil, nil, err
 	}
@@ -119,6 +113,29 @@ func (b *Rebuild) inherit(v *engine.View, t *engine.Table, r *Rule, holes []hole
 		part.note.Counters[name] = history
 	}
 	return held, nil, nil
+}
+
+// holdingCells returns the runs in which any of some tables has a cell.
+func holdingCells(v *engine.View, runs []Buckets, tables ...string) (held []Buckets, err error) {
+	cursors := make([]*engine.Cursor, len(tables))
+	for i, table := range tables {
+		if cursors[i], err = cursorOn(v, table); err != nil {
+			return nil, err
+		}
+		defer cursors[i].Close()
+	}
+	for _, run := range runs {
+		start, end := run.rows()
+		if slices.ContainsFunc(cursors, func(cursor *engine.Cursor) bool {
+			cursor.Within([]byte(start), []byte(end))
+			found := cursor.First()
+			err = cmp.Or(err, cursor.Err())
+			return found
+		}) {
+			held = append(held, run)
+		}
+	}
+	return held, err
 }
 
 func uncoveredError(runs []Buckets, obstacle error) error {

@@ -24,7 +24,7 @@ type Record struct {
 // sent returns when a record was sent. It is dated if that is a Kafka timestamp,
 // which every reader will see, and can be true. Any other counts as of its arrival.
 func (from *Origin) sent(record *Record, now *clock.Reading) (sent int64, dated bool) {
-	if record.Time == 0 || record.Time > now.Latest+clock.Lead {
+	if record.Time == 0 || record.Time > now.Limit {
 		return now.Now, false
 	}
 	return record.Time, from.Source == sourceKafka

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"counterd/engine"
+	"counterd/internal/clock"
 )
 
 // Each rollup has a hidden table that counts the events which it lacks because
@@ -53,7 +54,8 @@ func (s *Summer) noteRejected(record *Record) {
 	for _, refused := range s.refusals {
 		switch {
 		case refused.reason == ReasonExpired: // no query reaches its buckets
-		case s.timed:
+		// An event that is a little early may be right, and a clock wrong.
+		case s.timed || s.time > s.sent+clock.Lead && s.time < s.sent+366*dayMillis:
 			s.rejected.add(refused.rule, refused.reason, eventTime{s.time, s.dateOnly}, 1)
 		default:
 			s.noteUntimed(record, refused.reason)

@@ -201,6 +201,7 @@ func (ls *lanes) take() (l *lane) {
 		w.oldest[i].Store(p.cutoffs[i].oldest(r.Sizes))
 	}
 	l = &lane{Summer: w.NewSummer()}
+	l.dropLapsed = true
 	l.rereading = &rereading{verdicts: map[eventAt]verdict{}, revival: p.revival}
 	return l
 }

@@ -38,7 +38,7 @@ func (e *Engine) loadClock() error {
 		return err
 	}
 	if e.opts.TrustClock {
-		saved = clock.Saved{}
+		saved = clock.Saved{Time: e.opts.Machine.Wall().UnixMilli()}
 	}
 	e.clock = clock.New(e.opts.Machine, saved, e.opts.Logger)
 	return e.saveClock()

@@ -12,6 +12,19 @@ import (
 // keeps every id and cell that a record which it has yet to read could depend on.
 func (s *Stream) CaughtUp(asOf int64) { s.caughtUp.Store(asOf) }
 
+// bearWitness shows the clock the times of some Kafka records.
+func (s *Stream) bearWitness(chunk Chunk) {
+	c, newest := s.service.e.Clock(), chunk.Records[len(chunk.Records)-1].Time
+	if !chunk.Behind {
+		c.Witness(newest)
+	}
+	if now := c.Read(); newest > now.Latest {
+		for i := range chunk.Records {
+			c.Follow(chunk.Records[i].Time, &now)
+		}
+	}
+}
+
 // horizon returns the time before which no record of the stream is still to come.
 func (s *Stream) horizon() int64 {
 	if asOf := s.caughtUp.Load(); asOf < clock.Forever {

@@ -12,7 +12,6 @@ import (
 
 	"counterd/counters"
 	"counterd/engine"
-	"counterd/internal/clock"
 )
 
 // ledger is a stream's durable account of itself. It is replaced, never modified.
@@ -61,7 +60,7 @@ func loadLedger(e *engine.Engine, stream string) (*ledger, error) {
 	return l, v.EachState(l.prefix+"position/", func(key string, value []byte) error {
 		if source, reader, _ := strings.Cut(key, "/"); source != SourceFile {
 			position := decodePosition(value)
-			if position.EventTime > v.Time().Latest+clock.Lead { // format 1 took any time that its record agreed with
+			if position.EventTime > v.Time().Limit { // format 1 took any time that its record agreed with
 				position.EventTime = 0
 			}
 			l.positions[readerKey{source, reader}] = position

@@ -152,8 +152,8 @@ func (s *Stream) add(ctx context.Context, chunk Chunk, outcome *counters.Outcome
 	defer s.filling.RUnlock()
 
 	from := counters.Origin{Source: chunk.Source, Reader: chunk.Reader}
-	if last := len(chunk.Records) - 1; chunk.Source == SourceKafka && last >= 0 && !chunk.Behind {
-		s.service.e.Clock().Witness(chunk.Records[last].Time)
+	if chunk.Source == SourceKafka && len(chunk.Records) > 0 {
+		s.bearWitness(chunk)
 	}
 	var grew int64
 	var parsed []incrementRecord

@@ -54,15 +54,31 @@ var timeStories = map[string]func(start func(config string) *rig){
 			r.audits("daily")
 		}
 	},
-	"a clock that is wrong at the first start closes no bucket": func(start func(string) *rig) {
+	"a clock that is wrong at the first start deletes nothing": func(start func(string) *rig) {
 		r := start(config(timed, daily))
 		r.Stop()
 		r.clocks.SetWrongBy(year)
 		r.Options.DataDir = r.t.TempDir()
 		r.Restart()
+		r.sendAt(r.now(), r.event("a", 20*day), r.event("b", 0))
 		r.clocks.SetWrongBy(0)
-		r.sendAt(r.now(), r.event("a", 0))
-		r.total("daily", "n=1")
+		r.sendAt(r.now(), r.event("c", 0))
+		r.track(r.event("d", 0))
+		r.total("daily", "n=4")
+	},
+	"a clock that stood still during an outage rejects nothing": func(start func(string) *rig) {
+		r := start(config(timed, daily))
+		r.Stop()
+		for i := range 10 {
+			ahead := time.Duration(i) * 12 * time.Hour
+			r.produceAt(r.now().Add(ahead), 0, r.event("a", -ahead))
+		}
+		r.produceAt(r.now().Add(10*day), 0, r.event("a", -10*day))
+		r.Restart()
+		r.total("daily", "n=10", "gap in rejected")
+		r.Expect("AdminService/GetStatus", "{}", "records have run on")
+		r.Expect("CounterService/Query", `{"rollup":"daily","from":"`+r.now().Add(9*day).Format(time.DateOnly)+`"}`, "1 as bad_time")
+		r.audits("daily")
 	},
 	"buckets that a wrong clock has deleted are a gap, and a recount brings them back": func(start func(string) *rig) {
 		r := start(config(withIDs, daily))
@@ -177,26 +193,29 @@ var timeStories = map[string]func(start func(config string) *rig){
 	"rejects are a gap in their range, until a recount counts them": func(start func(string) *rig) {
 		r := start(config(timed, spending, counted))
 		r.send(hit(1, "a", `"cost":5`), hit(2, "a", `"cost":"${AUCTION_PRICE}"`), hit(3, "a", `"cost":"x"`), hit(3, "a", `"cost":"x"`), hit(4, "a", `"cost":1`))
+		r.track(hit(9, "a", `"cost":"x"`))
+		r.recount(true, "pages")
+		r.Expect("CounterService/Query", `{"rollup":"pages","from":"2025-03-09"}`, `"events":"1"`)
 		for query, want := range map[string]string{
-			`"from":"2025-03-01","to":"2025-03-02"`: `"gaps":[]`,
-			`"from":"2025-03-02","to":"2025-03-03"`: `rejected 1 event in this range`,
-			`"from":"2025-03-03","every":"day"`:     `"events":"2"`,
-			`"from":"2025-03-04"`:                   `"gaps":[]`,
-			`"to":"2025-03-04"`:                     `3 as bad_number`,
-			`"limit":1`:                             `"events":"3"`,
+			`"from":"2025-03-01","to":"2025-03-02"`:               `"gaps":[]`,
+			`"from":"2025-03-02","to":"2025-03-03"`:               `rejected 1 event in this range`,
+			`"from":"2025-03-03","to":"2025-03-05","every":"day"`: `"events":"2"`,
+			`"from":"2025-03-04","to":"2025-03-09"`:               `"gaps":[]`,
+			`"to":"2025-03-04"`:                                   `3 as bad_number`,
+			`"limit":1`:                                           `"events":"4"`,
 		} {
 			r.Expect("CounterService/Query", `{"rollup":"pages",`+query+`}`, want)
 		}
-		r.total("all", "n=5")
+		r.total("all", "n=6")
 		r.expireFromKafka(2)
 		r.recount(true, "pages")
-		r.Expect("CounterService/Query", `{"rollup":"pages","every":"day"}`, `"events":"3"`)
-		r.Expect("CounterService/Query", `{"rollup":"pages"}`, `"events":"3"`)
+		r.Expect("CounterService/Query", `{"rollup":"pages","every":"day"}`, `"events":"4"`)
+		r.Expect("CounterService/Query", `{"rollup":"pages"}`, `"events":"4"`)
 		r.SetConfig(r.withTopic(config(timed, pages, counted)))
 		r.recount(true, "pages")
-		r.Expect("CounterService/Query", `{"rollup":"pages","every":"day"}`, `"events":"1"`)
+		r.Expect("CounterService/Query", `{"rollup":"pages","every":"day"}`, `"events":"2"`)
 		r.send("not JSON")
-		r.total("all", "n=5", "gap in rejected")
+		r.total("all", "n=6", "gap in rejected")
 	},
 	"a field that stops arriving warns": func(start func(string) *rig) {
 		for _, renamed := range []string{"cost_usd", "COST"} {

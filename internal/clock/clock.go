@@ -21,17 +21,18 @@ const (
 	jitter = 100
 	// tolerance is the largest jump that needs no second witness.
 	tolerance = 2000
-	// A jump is believed once the clock has held steady for this part of its size,
-	probation = 100
-	// or for this long with records that agree. Running time speaks against a
-	// jump but not against an outage, and a producer may share the machine's clock.
+	hour      = 60 * minute
+	// A difference is believed once the clock has held for this long with records that agree. Running
+	// time speaks against a jump but not against an outage, and a producer may share the machine's clock.
 	jumpWithRecords, outageWithRecords = 10 * minute, 10_000
+	// trial is how long a new store's clock must run, if no record agrees with it.
+	trial = hour
 	// A jump ahead that lasts this long is more likely a correction than a fault, so stamps follow it.
 	stampsFollow = minute
 	// nearby is how far a record's time may be from a clock that it agrees with.
 	nearby = 5 * minute
 	// A difference from worthWarning up is reported, and a jump for warningLasts after it.
-	worthWarning, warningLasts = minute, 60 * minute
+	worthWarning, warningLasts = minute, hour
 	// firstRelease is 2026. An earlier clock has never been set.
 	firstRelease = 1767225600_000
 )
@@ -42,8 +43,12 @@ type Saved struct {
 	Time   int64  `json:"time"`
 	Boot   string `json:"boot,omitempty"`
 	Uptime int64  `json:"uptime,omitempty"`
-	// Held is how long a jump ahead had held, so that restarts cannot put off belief for ever.
+	// Held is how long the clock had held after an outage, so that restarts cannot put off belief for ever.
 	Held int64 `json:"held,omitempty"`
+	// Trial is what was left of a new store's.
+	Trial int64 `json:"trial,omitempty"`
+	// Reach is the time up to which records had led the clock.
+	Reach int64 `json:"reach,omitempty"`
 }
 
 // Clock is a store's time.
@@ -52,6 +57,8 @@ type Clock struct {
 	log     *slog.Logger
 	// settled is the believed offset while there is no doubt, which spares most readers the lock.
 	settled atomic.Pointer[int64]
+	// reach is the end of a run of record times that has left the clock behind, in steps of at most [Lead].
+	reach atomic.Int64
 
 	mu sync.Mutex
 	// An offset is a time less the uptime, so it changes only with a jump. These
@@ -64,24 +71,29 @@ type Clock struct {
 	stampsJumped int64
 	// steadySince is the uptime since which wall has neither changed nor been gainsaid by a record.
 	steadySince int64
-	// outage is set while the difference is the one found at the start; attested, once a record has agreed with wall.
-	outage, attested bool
+	// atStart is set while the difference is the one found at the start, and outage if no uptime speaks against it.
+	atStart, outage bool
+	// attested is set once a record has agreed with wall.
+	attested bool
+	// trialEnds is an uptime.
+	trialEnds int64
 	// lastJump is the size of the last one worth a warning, at the uptime jumpedAt.
 	lastJump, jumpedAt int64
 }
 
-// New starts a clock from what the last one saved. With the zero Saved, it believes the machine.
+// New starts a clock from what the last one saved, which for a new store is nothing.
 func New(machine Machine, saved Saved, log *slog.Logger) *Clock {
-	c := &Clock{machine: machine, log: log, outage: true}
+	c := &Clock{machine: machine, log: log, atStart: true}
 	wall, uptime := c.look()
-	c.wall, c.believed, c.steadySince = wall-uptime, saved.Time-uptime, uptime
-	switch {
-	case saved.Time == 0:
-		c.believed = c.wall
-	case saved.Boot != "" && saved.Boot == machine.Boot && saved.Uptime <= uptime+jitter:
+	c.wall, c.believed, c.steadySince, c.trialEnds = wall-uptime, saved.Time-uptime, uptime, uptime+saved.Trial
+	c.reach.Store(saved.Reach)
+	sameBoot := saved.Boot != "" && saved.Boot == machine.Boot && saved.Uptime <= uptime+jitter
+	if saved.Time == 0 {
+		c.believed, c.trialEnds = c.wall, uptime+trial
+	} else if sameBoot {
 		c.believed = saved.Time - saved.Uptime
 	}
-	if c.wall > c.believed {
+	if c.outage = c.wall > c.believed && (!sameBoot || saved.Held > 0); c.outage {
 		c.steadySince -= saved.Held
 	}
 	c.stamps, c.stampsJumped = max(c.wall, c.believed), wall
@@ -99,20 +111,45 @@ func (c *Clock) look() (wall, uptime int64) {
 func (c *Clock) Read() Reading {
 	if offset := c.settled.Load(); offset != nil {
 		if wall, uptime := c.look(); abs(wall-uptime-*offset) <= jitter && wall >= firstRelease {
-			return At(wall)
+			return c.withLimit(At(wall))
 		}
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	uptime := c.update()
-	r := Reading{Now: uptime + c.stamps, Passed: uptime + min(c.wall, c.believed), Latest: uptime + c.wall}
+	r := Reading{Now: uptime + c.stamps, Passed: uptime + min(c.wall, c.believed), Latest: uptime + c.wall, OnTrial: uptime < c.trialEnds}
 	if c.stamps > c.believed {
 		r.Doubt, r.DoubtEnd = c.stamps-c.believed, c.stampsJumped
 	}
 	if c.wall < c.believed || r.Latest < firstRelease { // nothing says for how long the machine was off
 		r.Latest = Forever
 	}
+	return c.withLimit(r)
+}
+
+func (c *Clock) withLimit(r Reading) Reading {
+	r.Limit = max(r.Latest, c.reach.Load()) + Lead
 	return r
+}
+
+// probation returns how long the clock must hold steady before it is believed.
+func (c *Clock) probation(uptime int64) int64 {
+	doubt := abs(c.wall - c.believed)
+	needed := max(doubt/100, min(100*min(doubt, Lead), Lead))
+	switch {
+	case doubt <= tolerance:
+		return 0
+	case c.wall < c.believed && uptime < c.trialEnds: // nothing speaks for the time believed either
+		needed = stampsFollow
+	case c.outage:
+		needed = max(doubt/100, min(doubt, hour))
+	}
+	if c.attested && c.atStart {
+		return min(needed, outageWithRecords)
+	} else if c.attested {
+		return min(needed, jumpWithRecords)
+	}
+	return needed
 }
 
 // update weighs the witnesses, and returns the uptime.
@@ -120,21 +157,24 @@ func (c *Clock) update() (uptime int64) {
 	wall, uptime := c.look()
 	jump := wall - uptime - c.wall
 	if c.wall += jump; abs(jump) > tolerance {
-		c.steadySince, c.outage, c.attested = uptime, false, false
+		c.steadySince, c.attested = uptime, false
 	}
 	if abs(jump) >= worthWarning {
-		c.lastJump, c.jumpedAt = jump, uptime
+		c.lastJump, c.jumpedAt, c.atStart, c.outage = jump, uptime, false, false
+		if jump < 0 {
+			c.reach.Store(0) // those records may have shared the wrong clock
+		}
 		c.log.Warn("the machine's clock has jumped", "by", span(jump), "to", text(wall))
 	}
-	doubt, held := abs(c.wall-c.believed), uptime-c.steadySince
-	switch {
-	case doubt <= tolerance || held >= doubt/probation || c.attested && (held >= jumpWithRecords || c.outage && held >= outageWithRecords):
-		if doubt >= worthWarning {
+	var settled *int64
+	switch held := uptime - c.steadySince; {
+	case held >= c.probation(uptime):
+		if abs(c.wall-c.believed) >= worthWarning {
 			c.log.Info("the machine's clock is now believed", "time", text(wall))
 		}
-		c.believed, c.stamps = c.wall, c.wall
-		c.settled.Store(new(c.wall))
-		return uptime
+		if c.believed, c.stamps, c.outage = c.wall, c.wall, false; uptime >= c.trialEnds {
+			settled = new(c.wall)
+		}
 	case c.wall < c.stamps:
 		c.stamps, c.stampsJumped = max(c.wall, c.believed), min(c.stampsJumped, wall)
 	case c.wall-c.stamps <= tolerance:
@@ -142,7 +182,7 @@ func (c *Clock) update() (uptime int64) {
 	case held >= stampsFollow:
 		c.stamps, c.stampsJumped = c.wall, wall
 	}
-	c.settled.Store(nil)
+	c.settled.Store(settled)
 	return uptime
 }
 
@@ -155,10 +195,26 @@ func (c *Clock) Witness(record int64) {
 	defer c.mu.Unlock()
 	uptime := c.update()
 	switch near := min(nearby, abs(c.wall-c.believed)/4); {
+	case c.wall == c.believed:
+		if abs(record-uptime-c.wall) <= nearby {
+			c.trialEnds = uptime
+		}
 	case abs(record-uptime-c.wall) <= near:
 		c.attested = true
 	case abs(record-uptime-c.believed) <= near && near == nearby: // a smaller difference may be the producer's
 		c.steadySince = uptime
+	}
+}
+
+// Follow tells the clock the time of a log's next record. Records that run on past
+// the clock in small steps show that it is behind, where a lone one only errs.
+func (c *Clock) Follow(record int64, now *Reading) {
+	if record <= now.Limit-Lead || record > now.Limit {
+		return
+	}
+	now.Limit = record + Lead
+	for reach := c.reach.Load(); reach < record && !c.reach.CompareAndSwap(reach, record); {
+		reach = c.reach.Load()
 	}
 }
 
@@ -167,9 +223,12 @@ func (c *Clock) Save() Saved {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	uptime := c.update()
-	saved := Saved{Time: uptime + c.believed, Boot: c.machine.Boot, Uptime: uptime}
-	if c.wall > c.believed {
-		saved.Held = uptime - c.steadySince
+	saved := Saved{Time: uptime + c.believed, Boot: c.machine.Boot, Uptime: uptime, Trial: max(0, c.trialEnds-uptime)}
+	if reach := c.reach.Load(); reach > uptime+c.wall+nearby {
+		saved.Reach = reach
+	}
+	if c.outage {
+		saved.Held = uptime - c.steadySince + 1
 	}
 	return saved
 }
@@ -182,7 +241,10 @@ func (c *Clock) Warning() string {
 	if doubt := abs(c.wall - c.believed); doubt >= worthWarning {
 		return fmt.Sprintf("the machine's clock shows %s, but only %s is borne out. Nothing expires by the difference until new records agree "+
 			"with the clock, or it has held for %s more. Set the clock if it is wrong; if it is right, `counterd serve --trust-clock` believes it at once",
-			text(uptime+c.wall), text(uptime+c.believed), span(doubt/probation-(uptime-c.steadySince)))
+			text(uptime+c.wall), text(uptime+c.believed), span(c.probation(uptime)-(uptime-c.steadySince)))
+	}
+	if reach := c.reach.Load(); reach > uptime+c.wall+Lead {
+		return fmt.Sprintf("the machine's clock shows %s, but Kafka's records have run on to %s; set it if it is behind", text(uptime+c.wall), text(reach))
 	}
 	if c.lastJump != 0 && uptime-c.jumpedAt < warningLasts {
 		return fmt.Sprintf("the machine's clock jumped by %s at %s; check what sets it", span(c.lastJump), text(c.jumpedAt+c.believed))

@@ -9,7 +9,6 @@ import (
 
 const (
 	second = 1000
-	hour   = 60 * minute
 	day    = 24 * hour
 	year   = 365 * day
 )
@@ -23,7 +22,7 @@ type world struct {
 
 func newWorld(t *testing.T) *world {
 	w := &world{t: t, now: time.Date(2026, 12, 10, 12, 0, 0, 0, time.UTC).UnixMilli()}
-	w.start(Saved{})
+	w.start(Saved{Time: w.now})
 	return w
 }
 
@@ -74,12 +73,14 @@ func TestALastingJumpIsFollowedAndThenBelieved(t *testing.T) {
 	before := w.Read().Now
 	w.wrongBy = 100 * hour
 	w.run(minute)
-	w.expect(100*hour, 0, "held for 59m0s more")
+	w.expect(100*hour, 0, "held for 23h59m0s more")
 	after := w.Read().Now
 	w.run(minute)
 	if r := w.Read(); r.Age(before) != 2*minute || r.Age(after) != minute {
 		t.Errorf("stamps of two minutes and one minute ago have the ages %s and %s", span(r.Age(before)), span(r.Age(after)))
 	}
+	w.run(23 * hour)
+	w.expect(100*hour, 0, "is borne out")
 	w.run(58 * minute)
 	w.expect(100*hour, 100*hour, "")
 }
@@ -150,6 +151,35 @@ func TestAWrongClockAtTheStart(t *testing.T) {
 	w.start(Saved{})
 	if r := w.Read(); r.Latest < w.now {
 		t.Errorf("a new store with a clock that was never set gives %+v", r)
+	}
+}
+
+func TestAClockThatIsAnHourOutIsNotSoonBelieved(t *testing.T) {
+	w := newWorld(t)
+	w.wrongBy = hour
+	w.run(23 * hour)
+	w.expect(hour, 0, "is borne out")
+
+	w = newWorld(t)
+	w.reboot(0, 2*hour)
+	w.run(59 * minute)
+	w.expect(2*hour, 0, "is borne out")
+}
+
+func TestANewStoresClockIsOnTrial(t *testing.T) {
+	for name, end := range map[string]func(*world){
+		"a record agrees": func(w *world) { w.Witness(w.now - minute) },
+		"an hour passes":  func(w *world) { w.run(30 * minute) },
+	} {
+		w := newWorld(t)
+		w.start(Saved{})
+		w.Witness(w.now - day)
+		w.run(30 * minute)
+		w.reboot(0, 0)
+		before := w.Read().OnTrial
+		if end(w); !before || w.Read().OnTrial {
+			t.Errorf("%s: on trial %v before, and %v after", name, before, w.Read().OnTrial)
+		}
 	}
 }
 

@@ -9,14 +9,18 @@ type Reading struct {
 	Now int64
 	// Passed is a time that two witnesses agree has come. Only it may delete.
 	Passed int64
-	// Latest is the latest that the present may be. Only it may refuse.
+	// Latest is the latest that the present may be.
 	Latest int64
+	// Limit is the latest time that an event or a record may have.
+	Limit int64
+	// OnTrial is set while a new store's clock has had no witness. It may hide what has expired, but not delete it.
+	OnTrial bool
 	// Doubt is how much of the time before DoubtEnd may never have passed.
 	Doubt, DoubtEnd int64
 }
 
 // At returns the reading of a clock that is believed.
-func At(now int64) Reading { return Reading{Now: now, Passed: now, Latest: now} }
+func At(now int64) Reading { return Reading{Now: now, Passed: now, Latest: now, Limit: now + Lead} }
 
 // Age returns how much time is known to have passed since a stamp.
 func (r Reading) Age(stamp int64) int64 {
