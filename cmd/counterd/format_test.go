@@ -132,8 +132,9 @@ func TestWriteFixture(t *testing.T) {
 		words[i] = fmt.Sprint(i)
 	}
 	s.Expect("CounterService/Track", `{"stream":"text","events":["{\"line\":\"`+strings.Join(words, " ")+`\"}"],"requestId":"words"}`, `"counted":"1"`)
-	sendToKafka(t, brokers, "ads", billedEvents(0, 600)...)
-	sendToKafka(t, brokers, "ads", append(billedEvents(599, 601), "not JSON", `{"time":"2026-01-01","cost":"free"}`)...)
+	sendToKafkaAt(t, enginetest.Start, brokers, "ads", billedEvents(0, 600)...)
+	sendToKafkaAt(t, enginetest.Start, brokers, "ads", append(billedEvents(599, 601), "not JSON", `{"time":"2026-01-01","cost":"free"}`)...)
+	sendToKafkaAt(t, enginetest.Start.AddDate(0, 0, -2), brokers, "ads", billedEvents(5, 6)...) // a further use of an id
 	do("query geo --wait").mentions(t, 0, "events")
 	do("import ads "+filepath.Join(fixture, "ads.csv")).mentions(t, 0, "")
 
@@ -156,4 +157,19 @@ func TestWriteFixture(t *testing.T) {
 	check(t, archive.AddFS(os.DirFS(dir)))
 	check(t, archive.Close())
 	check(t, os.WriteFile(filepath.Join(fixture, "transcript"), []byte(transcribe(t, fixture, readText(t, fixture, "transcript"))), 0o644))
+}
+
+func TestRejectsOfFormat1AreAGap(t *testing.T) {
+	t.Parallel()
+	data := filepath.Join(unzipFixture(t, fixtureOf(1)), "data")
+	s := serveFixture(t, fixtureOf(1), data, nil)
+	for range 2 {
+		s.Expect("CounterService/Query", `{"rollup":"geo"}`, `"kind":"rejected"`, "up to 2 events")
+		s.Expect("CounterService/Query", `{"rollup":"geo","from":"2026-12-11"}`, `"gaps":[]`)
+		s.Expect("CounterService/Query", `{"rollup":"words","limit":1}`, `"gaps":[]`)
+		s.Restart()
+	}
+	if format := readText(t, data, engine.FormatFile); format != "counterd store format 2\n" {
+		t.Errorf("the store is marked %q", format)
+	}
 }

@@ -9,11 +9,17 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 func sendToKafka(t *testing.T, brokers []string, topic string, events ...string) {
+	t.Helper()
+	sendToKafkaAt(t, time.Now(), brokers, topic, events...)
+}
+
+func sendToKafkaAt(t *testing.T, sent time.Time, brokers []string, topic string, events ...string) {
 	t.Helper()
 	producer, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.DefaultProduceTopic(topic))
 	if err != nil {
@@ -22,7 +28,7 @@ func sendToKafka(t *testing.T, brokers []string, topic string, events ...string)
 	defer producer.Close()
 	var records []*kgo.Record
 	for _, event := range events {
-		records = append(records, kgo.StringRecord(event))
+		records = append(records, &kgo.Record{Value: []byte(event), Timestamp: sent})
 	}
 	if err := producer.ProduceSync(t.Context(), records...).FirstErr(); err != nil {
 		t.Fatal(err)
