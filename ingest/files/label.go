@@ -26,6 +26,7 @@ const (
 var totalLabels = func() map[string]label {
 	labels := map[string]label{}
 	for kind, list := range map[label]string{
+		phrase: "all,alle,tous,todos",
 		word: "total,totals,sum,summary,overall,(all),all campaigns,totaux,somme,totale,totali,totaal,totalt,totales,totais,suma,soma,summe,gesamt,insgesamt," +
 			"ergebnis,summa,i alt,yhteensä,razem,łącznie,celkem,spolu,összesen,toplam,jumlah,tổng,σύνολο,итого,итог,всего,усього,разом," +
 			"合計,合计,计,計,汇总,集計,합계,요약,รวม,الإجمالي,المجموع,סה\"כ,कुल",
@@ -62,7 +63,7 @@ func readLabel(cell []byte) (kind label, rest string) {
 			return word, ""
 		case first == word:
 			kind, rest = phrase, after
-		case totalLabels[after] != noLabel && kind == noLabel:
+		case totalLabels[after] >= word && kind == noLabel:
 			kind, rest = phrase, before
 		}
 	}

@@ -58,8 +58,8 @@ func (n *number) parse(cell []byte) bool {
 		return false
 	}
 	if from > 0 && (cell[from-1] == '.' || cell[from-1] == ',') {
-		// ".5" starts with its mark, and "Rs.500" does not.
-		if before, _ := utf8.DecodeLastRune(cell[:from-1]); !unicode.IsLetter(before) {
+		// ".5" starts with its mark, and "Rs.500" and "S/.500" do not.
+		if before, _ := utf8.DecodeLastRune(cell[:from-1]); !unicode.IsLetter(before) && before != '/' {
 			from--
 		}
 	}

@@ -64,7 +64,11 @@ func TestTotals(t *testing.T) {
 		"named first":           "name,cost / Total,7 / a,12.50 / b,20.25",
 		"named between":         "name,cost / a,12.50 / Total,100 / b,20.25",
 		"named last":            "name,cost / a,12.50 / b,20.25 / Total,7",
-		"named, and largest":    "name,cost / a,12.50 / b,20.25 / Total,100",
+		"only reach is read":    "name,clicks,views,spend / =,3100,5000,112.75 / a,1200,2000,12.50 / b,2300,3000,100.25",
+		"a type of budget":      "name,budget,end,cost / a,Daily,May,12.50 / b,Total,,20.25",
+		"types of budget":       "name,budget,cost / a,Daily,10 / b,Daily,20 / c,Total,30 / d,Daily,5 / e,Total,7",
+		"a brand's own Total":   "name,land,cost / Colgate,US,120.50 / Colgate Total,US,731.10 / Crest,US,200",
+		"all, as a name":        "name,cost / a,10 / b,20 / All,7",
 		"named, and a total":    "name,cost / a,12.50 / Total,7 / b,20.25 / =Total,39.75",
 		"named, before a total": "status,name,cost / On,a,12.50 / On,Total,7 / On,Total Wine,3 / =Total: Account,,50",
 		"named, all ones":       "name,cost / a,1 / Total,1 / b,1 / Total,1",
@@ -75,16 +79,25 @@ func TestTotals(t *testing.T) {
 		"missing names":         "name,cost / ,5 / a,1 / b,2 / ,3 / c,12.5 / ,7.25",
 		"numbered rows":         "id,name / 1,a / 2,b / 3,",
 
-		"nearly":           "name,cost / a,12.50 / b,20.25 / ?Total,34",
-		"unknown word":     "name,cost / a,12.50 / b,20.25 / ?Kopā,32.75",
-		"unknown, on top":  "name,cost / ?Kopā,32.75 / a,12.50 / b,20.25",
-		"a phrase":         "name,cost / a,12.50 / b,20.25 / ?Total Shopping,32.75",
-		"a phrase between": "name,cost / a,12.50 / b,20.25 / ?Search total,32.75 / c,1",
-		"round, no name":   "name,cost / ?,30 / a,10 / b,20",
-		"meta, one row":    "name,cost / ?,112.75 / a,112.75",
-		"a lone subtotal":  "name,cost / a,10 / b,20 / ?Total,30 / c,5",
-		"a footnote":       "name,land,cost / a,US,1 / b,DE,2 / ?Source: our books,,",
-		"unnamed subtotal": "name,land,cost / A,US,10 / A,DE,20 / ?A,,30 / B,US,7",
+		"largest, and last": "name,cost / a,12.50 / b,20.25 / ?Total,100",
+		"distinct users":    "name,clicks / a,120 / b,230 / c,80 / ?Total,390",
+		"a budget on top":   "name,budget,land,cost / ?a,Total,,44.36 / b,Daily,DE,32.48 / c,Daily,US,16.60",
+		"wine, by chance":   "name,land,cost / a,US,10 / b,DE,20 / ?Total Wine,,30",
+		"a brand twice":     "name,cost / Colgate,500 / ?Colgate Total,500 / Crest,200",
+		"margins":           "name,cost / a,10 / b,20 / c,15 / ?All,45",
+		"small, no name":    "name,cost / ?,9 / a,4 / b,5",
+		"equal budgets":     "name,land,cost / a,US,500 / ?Total Wine,,500",
+		"a blank, no sum":   "name,land,cost / a,US,12.50 / ?Summary,,20.25",
+		"nearly":            "name,cost / a,12.50 / b,20.25 / ?Total,34",
+		"unknown word":      "name,cost / a,12.50 / b,20.25 / ?Kopā,32.75",
+		"unknown, on top":   "name,cost / ?Kopā,32.75 / a,12.50 / b,20.25",
+		"a phrase":          "name,cost / a,12.50 / b,20.25 / ?Total Shopping,32.75",
+		"a phrase between":  "name,cost / a,12.50 / b,20.25 / ?Search total,32.75 / c,1",
+		"round, no name":    "name,cost / ?,30 / a,10 / b,20",
+		"meta, one row":     "name,cost / ?,112.75 / a,112.75",
+		"a lone subtotal":   "name,cost / a,10 / b,20 / ?Total,30 / c,5",
+		"a footnote":        "name,land,cost / a,US,1 / b,DE,2 / ?Source: our books,,",
+		"unnamed subtotal":  "name,land,cost / A,US,10 / A,DE,20 / ?A,,30 / B,US,7",
 	} {
 		var content string
 		var events []int64
@@ -123,6 +136,10 @@ func TestSubtotalsThatLookLikeEventsStopTheImport(t *testing.T) {
 	if records != nil || !strings.Contains(fmt.Sprint(err), "line 7") || !strings.Contains(err.Error(), "2 times as much") {
 		t.Errorf("got %s, %v", spell(records), err)
 	}
+	const byAge = "name,age,cost\n,,112.75\nBrand,All,12.50\nBrand,young,2.50\nBrand,old,10.00\nShoes,All,100.25\nShoes,young,100.25\n"
+	if records, err = readReport(t, byAge, Options{Fields: reportFields}); records != nil || err == nil {
+		t.Errorf("got %s, %v", spell(records), err)
+	}
 }
 
 func TestNumbers(t *testing.T) {
@@ -145,6 +162,8 @@ func TestNumbers(t *testing.T) {
 		"$1|€2":                                    `line 3, column "cost": "€2" is in another currency or unit than "$1" in line 2`,
 		"50%|0.5":                                  `line 3, column "cost": "0.5" could be a fraction or a percentage`,
 		"1.200|30":                                 `since "30" in line 3, column "cost" has no fraction`,
+		"1.234|30|987":                             `since "30" in line 3, column "cost" has no fraction`,
+		"S/.500|S/.30":                             "500|30",
 		"€1.200":                                   "--decimal comma",
 		"1,200":                                    "--decimal point",
 	} {
@@ -170,6 +189,9 @@ func TestNumbers(t *testing.T) {
 func TestOddTables(t *testing.T) {
 	for _, c := range []struct{ content, want, err string }{
 		{content: "name,clicks,ctr\na,\"1,200\",0.5%\n", want: "2:{name:a,clicks:1200,ctr:0.5%}"},
+		{content: "name;clicks;month\na;1.200;03.2025\nb;30;03.2025\n", err: "--decimal"},
+		{content: "name\tcost\tmonth\na\t1,250\t01.03\n", err: "--decimal"},
+		{content: "name,clicks,ids\na,\"1,200\",\"1,25\"\n", err: "--decimal"},
 		{content: "name;clicks;cpc\na;1.200;0,50\n", want: "2:{name:a,clicks:1200,cpc:0,50}"},
 		{content: "name,clicks,cost\na,1.200,\"0,50\"\n", want: "2:{name:a,clicks:1200,cost:0.50}"},
 		{content: "name,cost,tags\na,1.234,\"1,2\"\nb,1.235,x\n", want: "2:{name:a,cost:1.234,tags:1,2} 3:{name:b,cost:1.235,tags:x}"},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"regexp"
 )
 
 // sighting is a cell that shows something of its column. Its zero value is none.
@@ -43,7 +44,9 @@ type numberStyle struct {
 	// ambiguous cells fit both, and padded ones also end in a zero, as 1.200 does.
 	ambiguous, padded sighting
 	// whole cells have no mark and bare ones no unit. Neither is zero.
-	whole, bare         sighting
+	whole, bare sighting
+	// tens are whole cells of 10 or more, which make 1.234 look like a thousand.
+	tens                sighting
 	withUnit, otherUnit sighting
 }
 
@@ -59,7 +62,9 @@ func (s *numberStyle) observe(line int64, c *column, cell []byte, n *number) {
 			s.padded.note(line, c, cell)
 		}
 	case !zero:
-		s.whole.note(line, c, cell)
+		if s.whole.note(line, c, cell); len(n.digits) > 1 {
+			s.tens.note(line, c, cell)
+		}
 	}
 	if s.unit == "" {
 		s.unit = n.unit
@@ -129,14 +134,25 @@ func (s *numberStyle) inferMark(file marksShown) (_ decimalMark, why string) {
 	switch mark, shown, both := firstShown(shows); {
 	case both, shown && mark == comma && looksPlain: // "1,2" may be a list, and must not multiply a sum by 1000
 		return point, fmt.Sprintf(", since %v looks like a decimal comma;", shows[comma])
-	case shown:
+	case shown && file.trusts(mark, shows[mark]):
 		return mark, ""
 	case !looksPlain, s.unit != "" && s.unit != "%":
 		return point, ";"
 	case s.padded.line > 0 && s.whole.line > 0: // what pads a fraction with zeros pads every number
 		return point, fmt.Sprintf(", since %v has no fraction;", s.whole)
+	case s.tens.line > 0:
+		return point, fmt.Sprintf(", since %v has no fraction;", s.tens)
 	}
 	return point, ""
+}
+
+// amount is a number that can hardly be a date such as 03.2025, a version or a list.
+var amount = regexp.MustCompile(`^\D*(0|[1-9][\d.,' ]*)[.,]\d\d\D*$|[%\p{Sc}]`)
+
+// trusts reports whether a cell of another column can settle the decimal mark. It must be an
+// amount, with the mark that goes with the separator, or a date could multiply a sum by 1000.
+func (m marksShown) trusts(mark decimalMark, shown sighting) bool {
+	return m.counted[mark].line > 0 || amount.MatchString(shown.cell) && m.separator != ";,"[mark]
 }
 
 // checkUnit doubts a column whose numbers cannot be added to one another.

@@ -85,7 +85,8 @@ func (s sums) against(others sums) (best match) {
 				continue
 			}
 			size, off := math.Abs(value), math.Abs(value-sum)
-			cents := 0.0051 * float64(others.rows+1) // each row may have been rounded by half of one
+			// Each row may have been rounded by half a cent, and over many rows most of that cancels.
+			cents := 0.0051 * min(float64(others.rows+1), 3*math.Sqrt(float64(others.rows+1)))
 			if compared++; off <= max(size/1000, min(cents, size/20)) {
 				equal, m.digits = equal+1, max(m.digits, significantDigits(size))
 			} else if off <= size/10 {

@@ -77,6 +77,10 @@ func newSurvey(t *table) *survey {
 	if s.summed == 0 {
 		s.summed, s.guessing = min(len(s.columns), maxSummed), false
 	}
+	// A summary on top shows by the columns that add up, and the stream may read only reach or rates.
+	if len(t.layout.sample) > 0 && slices.Contains(t.layout.sample[0], "") {
+		s.summed = min(len(s.columns), s.summed+maxSummed)
+	}
 	s.numbers = newSums(s.summed)
 	s.numbers.rows = 1
 	s.totals = newTotalFinder(t.Totals, t.layout.sample, t.minCells, s.summed)

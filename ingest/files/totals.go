@@ -31,15 +31,19 @@ type evidence struct {
 	follows bool
 	// namesGroup says that the label is as "Brand Total" is below a row of "Brand".
 	namesGroup bool
-	// blank says that the row lacks a cell which the events have.
-	blank bool
+	// alone says that the label is all of its cell, as "All" is.
+	alone bool
+	// named says that the row has a name before the label.
+	named bool
+	// blank says that the row lacks a cell which the events have, and sparse that several of its cells are empty.
+	blank, sparse bool
 	// prose says that it has nothing but some words in the first of several cells, as a footnote has.
 	prose bool
 	// top and bottom say that no event stands above it, or between it and the next such row or the end.
 	top, bottom bool
 	match
-	// large says that its numbers are large enough for a total of the group above.
-	large bool
+	// large says that its numbers are large enough for a total of the group above, and several that the group has more than one row.
+	large, several bool
 }
 
 type verdict int
@@ -58,16 +62,17 @@ func (e evidence) verdict() verdict {
 		sure = e.blank || equal || e.follows || edge && e.large
 		possible = edge || e.large
 	case e.label == word || e.namesGroup:
-		sure = e.agreement == addsUp || e.blank && (equal || e.large) || equal && e.namesGroup || equal && e.bottom && e.digits >= 2
-		possible = e.blank || equal && e.digits >= 2 || e.agreement == nearly && edge
+		large := edge && e.large && e.several
+		sure = e.agreement == addsUp || equal && (e.blank || e.namesGroup || e.bottom && e.digits >= 2) || e.blank && large && !e.named
+		possible = e.blank || equal && e.digits >= 2 || e.agreement == nearly && edge || large && e.label == word
 	case e.label == phrase:
-		sure = e.blank && equal
-		possible = edge && e.blank && e.large || e.agreement == addsUp && e.digits >= 3
+		sure = e.blank && e.sparse && equal && !e.alone
+		possible = e.blank && (equal || edge && e.large && e.several) || e.agreement == addsUp && (e.digits >= 3 || e.digits == 2 && e.alone && edge)
 	case e.prose && e.blank:
 		possible = e.bottom
 	case e.blank:
 		sure = edge && e.agreement == addsUp && e.digits >= 3
-		possible = e.agreement == addsUp && e.digits >= 2 || edge && (e.digits >= 3 || e.agreement == nearly && e.digits != 1)
+		possible = e.agreement == addsUp && (e.digits >= 2 || e.top) || edge && (e.digits >= 3 || e.agreement == nearly && e.digits != 1)
 	default:
 		possible = edge && e.agreement == addsUp && e.digits >= 4
 	}
@@ -82,7 +87,7 @@ func (e evidence) verdict() verdict {
 
 // speaksForItself reports whether a row looks like a total whatever its numbers.
 func (e evidence) speaksForItself() bool {
-	return e.label == caption || e.namesGroup || e.label != noLabel && e.blank
+	return e.label == caption || e.namesGroup && e.agreement == addsUp || e.label != noLabel && e.blank
 }
 
 func (e evidence) String() string {
@@ -169,6 +174,7 @@ func (f *totalFinder) add(line int64, row *cells, numbers sums) {
 		f.closeRun(false)
 		c.line, c.sums, c.top = line, numbers.clone(), f.all.rows == 0
 		c.follows = len(f.lines) > 0 && f.above.rows == 0
+		c.sparse = count(f.examined, func(i int) bool { return isNoValue(row.cell(i)) }) > 1
 		c.prose = len(row.ends) > 2 && row.width() == 1 && slices.Contains(row.cell(0), ' ')
 		f.pending, f.last.line = c, 0
 	} else {
@@ -195,7 +201,7 @@ func (f *totalFinder) examine(row *cells, namesToo bool) (c *candidate) {
 			}
 			c.blank, c.blanks = true, append(c.blanks, i)
 		} else if mayBeLabel(cell) && (namesToo || !f.names[string(cell)]) {
-			f.noteLabel(&c, i, cell)
+			f.noteLabel(&c, row, i)
 		}
 	}
 	if c != nil && c.blank && !namesToo {
@@ -209,18 +215,34 @@ func isOrdinary(cell []byte) bool {
 	return len(cell) > 0 && cellEdges[cell[0]]&startsLabel == 0 && cellEdges[cell[len(cell)-1]]&endsLabel == 0
 }
 
-func (f *totalFinder) noteLabel(found **candidate, place int, cell []byte) {
+func (f *totalFinder) noteLabel(found **candidate, row *cells, place int) {
+	cell := row.cell(place)
 	kind, rest := readLabel(cell)
+	if kind == word && f.isNamedBefore(row, place, true) { // as in a column that says whether a budget is daily or total
+		kind = phrase
+	}
 	if kind == noLabel {
 		f.noteName(string(cell), maxNames/2) // only to save time
 		return
 	} else if *found == nil {
 		*found = new(candidate)
 	}
-	namesGroup := kind == phrase && place < len(f.previous.ends) && bytes.EqualFold(f.previous.cell(place), []byte(rest))
+	namesGroup := kind == phrase && rest != "" && place < len(f.previous.ends) && bytes.EqualFold(f.previous.cell(place), []byte(rest))
 	if c := *found; kind > c.label || namesGroup && c.label == phrase {
-		c.label, c.text, c.place, c.namesGroup = kind, string(cell), place, namesGroup
+		c.label, c.text, c.place, c.namesGroup, c.alone = kind, string(cell), place, namesGroup, rest == ""
+		c.named = f.isNamedBefore(row, place, false)
 	}
+}
+
+// isNamedBefore reports whether a row has a name before a place and, with own, one that no subtotal
+// would have. That repeats the name in the row above, unless the table has its totals on top.
+func (f *totalFinder) isNamedBefore(row *cells, place int, own bool) bool {
+	if own && (len(f.previous.ends) <= place || f.headed || f.pending != nil && f.pending.top && f.pending.label >= word) {
+		return false
+	}
+	return slices.ContainsFunc(f.examined, func(i int) bool {
+		return i < place && !isNoValue(row.cell(i)) && !isDigit(row.cell(i)[0]) && (!own || !bytes.Equal(row.cell(i), f.previous.cell(i)))
+	})
 }
 
 func (f *totalFinder) noteName(text string, limit int) {
@@ -259,7 +281,7 @@ func (f *totalFinder) closeRun(atEnd bool) {
 
 // compare matches a candidate with each set of rows that it could be the total of.
 func (f *totalFinder) compare(c *candidate, below sums) {
-	c.match, c.large = c.against(f.above).best(c.against(f.all)), c.reaches(f.above)
+	c.match, c.large, c.several = c.against(f.above).best(c.against(f.all)), c.reaches(f.above), f.above.rows > 1
 	if c.top || f.headed {
 		c.match = c.best(c.against(below))
 	}
@@ -270,7 +292,7 @@ func (f *totalFinder) compare(c *candidate, below sums) {
 		c.match = c.best(c.against(f.all.minus(first.sums)))
 	}
 	if c.top {
-		c.large = c.reaches(below)
+		c.large, c.several = c.reaches(below), below.rows > 1
 	}
 }
 
@@ -334,12 +356,15 @@ func (f *totalFinder) takeTotal(c *candidate) {
 
 // checkMultiple notices subtotals that look like any other row, as in a pivot table's compact layout.
 func (f *totalFinder) checkMultiple(c *candidate) (found bool) {
-	if !c.bottom || c.agreement >= repeats || c.label < word || c.follows {
+	others := f.all
+	if c.top && (c.blank || c.label >= word) {
+		others = f.all.minus(c.sums)
+	} else if !c.bottom || c.label < word || c.follows {
 		return false
 	}
-	for levels := 2; levels <= 4 && int64(levels) < f.all.rows; levels++ {
-		if m := c.against(f.all.times(1 / float64(levels))); m.agreement == addsUp && (m.digits >= 3 || c.label == caption) {
-			f.addDoubt(c, fmt.Sprintf("is a total, and the rows above add up to %d times as much, so some may be subtotals; "+
+	for levels := 2; levels <= 4 && int64(levels) < others.rows && c.agreement < repeats; levels++ {
+		if m := c.against(others.times(1 / float64(levels))); m.agreement == addsUp && (m.digits >= 3 || c.label == caption) {
+			f.addDoubt(c, fmt.Sprintf("looks like a total, and the other rows add up to %d times as much, so some may be subtotals; "+
 				"remove those, or count them all with --totals %s", levels, TotalsSkip))
 			return true
 		}
@@ -359,7 +384,7 @@ func (f *totalFinder) settle(state progress) {
 	}
 	if c := f.first; c != nil {
 		rest := f.all.minus(c.sums)
-		f.first, c.match, c.large = nil, c.best(c.against(rest)), c.reaches(rest)
+		f.first, c.match, c.large, c.several = nil, c.best(c.against(rest)), c.reaches(rest), rest.rows > 1
 		if f.undecided = state != ended && c.large && len(c.values) > 0; f.undecided && rest.rows > 1 {
 			c.agreement = max(c.agreement, nearly)
 		}

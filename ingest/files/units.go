@@ -17,7 +17,7 @@ var units = sync.OnceValue(func() map[string]string {
 			units[unit], units[unit+"."] = unit, unit
 		}
 	}
-	for _, unit := range strings.Fields("% ％ ￥ 円 元 원 руб грн лв Fr S$ NT$ S/") {
+	for _, unit := range strings.Fields("% ％ ￥ 円 元 원 руб грн лв Fr S$ NT$ S/ TL B/") {
 		add(unit)
 	}
 	for all := currency.Query(currency.Historical); all.Next(); {
