@@ -149,7 +149,7 @@ func (f FieldSighting) after(summers []*Summer, slot int) FieldSighting {
 }
 
 // plainWords is what a like spelling may add to a name. Any token is shown it, and other keys may hold data, such as an address.
-var plainWords = regexp.MustCompile(`^[\pL_. -]{1,32}\d{0,2}$`)
+var plainWords = regexp.MustCompile(`^[\pL_. -]+\d{0,2}$`)
 
 // likeSpelling returns a key of recent events that no rule reads and that may stand for a field, or "".
 func (s *Summer) likeSpelling(f field) string {
@@ -178,7 +178,7 @@ func (s *Summer) likeKey(f field, paths *event.Paths, prefix string) string {
 		}
 		for _, key := range keys {
 			before, after, found := strings.Cut(strings.ToLower(key), strings.ToLower(name))
-			if found && plainWords.MatchString(before+after) && (before == "" && !strings.Contains(after, ".") || endsInWord(key, name)) {
+			if found && len(before+after) <= 32 && plainWords.MatchString(before+after) && (before == "" && !strings.Contains(after, ".") || endsInWord(key, name)) {
 				return key
 			}
 		}

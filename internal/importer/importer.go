@@ -28,9 +28,9 @@ type Importer struct {
 	stream  string
 	options files.Options
 	// clockLead is how far the server's clock is ahead of ours, in milliseconds.
-	clockLead int64
-	current   atomic.Pointer[files.File]
-	chunk     files.Chunk
+	clockLead        int64
+	current          atomic.Pointer[files.File]
+	chunk, lastChunk files.Chunk
 }
 
 // New asks the server which fields the stream reads.
@@ -171,6 +171,8 @@ type transfer struct {
 }
 
 func (t *transfer) read() (*v1.FileChunk, error) {
+	// The last chunk may still be on its way to the server.
+	t.chunk, t.lastChunk = t.lastChunk, t.chunk
 	c := &t.chunk
 	if err := t.file.Next(c, t.now); err != nil {
 		return nil, err
@@ -233,7 +235,7 @@ func (t *transfer) next() (*v1.FileChunk, error) {
 	return t.read()
 }
 
-// upload sends a chunk, and those that are at hand after it, in one call.
+// upload sends a chunk, and those that are at hand after it, in one call. Each is read while the one before is sent.
 func (t *transfer) upload(chunk *v1.FileChunk) error {
 	call, err := t.client.Files.Import(t.ctx)
 	if err != nil {
@@ -241,15 +243,16 @@ func (t *transfer) upload(chunk *v1.FileChunk) error {
 	}
 	var readErr error
 	request := &v1.ImportRequest{Stream: t.stream, Reader: t.result.Reader, Expected: t.expected, Chunk: chunk}
-	for readErr == nil {
-		if err = call.Send(request); err != nil {
-			break
+	for more, sent := true, make(chan error); more && err == nil && readErr == nil; {
+		sending := request
+		go func() { sent <- call.Send(sending) }()
+		if more = sending.Chunk.More; more {
+			request = new(v1.ImportRequest)
+			request.Chunk, readErr = t.next()
 		}
-		if t.expected = request.Chunk.Position; !request.Chunk.More {
-			break
+		if err = <-sent; err == nil {
+			t.expected = sending.Chunk.Position
 		}
-		request = new(v1.ImportRequest)
-		request.Chunk, readErr = t.next()
 	}
 	reply, callErr := call.CloseAndReceive() // whose error explains that of a Send
 	if err := cmp.Or(callErr, err); err != nil {
