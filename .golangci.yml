@@ -16,16 +16,16 @@ linters:
           files: ["!$test", "**/{engine,counters,ingest,api}/**", "!**/ingesttest/*"]
           list-mode: lax
           allow:
-            - counterd/internal/backup
-            - counterd/internal/clock
-            - counterd/internal/cores
-            - counterd/internal/decimal
-            - counterd/internal/fault
-            - counterd/internal/hbytes
-            - counterd/internal/increments
-            - counterd/internal/suggest
-            - counterd/internal/unique
-            - counterd/internal/version
+            - counterd/engine/backup
+            - counterd/base/clock
+            - counterd/base/cores
+            - counterd/base/decimal
+            - counterd/base/fault
+            - counterd/base/hbytes
+            - counterd/api/increments
+            - counterd/base/suggest
+            - counterd/base/unique
+            - counterd/base/version
           deny: [{pkg: counterd/internal/, desc: it is built on these packages}]
         engine:
           files: ["!$test", "**/engine/**"]

@@ -11,11 +11,11 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/fault"
+	"counterd/base/version"
 	"counterd/counters"
 	"counterd/engine"
 	"counterd/ingest"
-	"counterd/internal/fault"
-	"counterd/internal/version"
 )
 
 const (

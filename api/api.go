@@ -7,7 +7,7 @@ package api
 import (
 	"connectrpc.com/connect"
 
-	"counterd/internal/fault"
+	"counterd/base/fault"
 )
 
 var codes = map[fault.Kind]connect.Code{

@@ -8,9 +8,9 @@ import (
 	"connectrpc.com/connect"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/fault"
 	"counterd/engine"
-	"counterd/internal/backup"
-	"counterd/internal/fault"
+	"counterd/engine/backup"
 )
 
 const backupMessageBytes = 256 << 10

@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/fault"
 	"counterd/counters"
 	"counterd/engine"
 	"counterd/ingest"
-	"counterd/internal/fault"
 )
 
 // maxCounters bounds one GetCounters.

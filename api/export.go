@@ -10,11 +10,11 @@ import (
 	"connectrpc.com/connect"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/fault"
 	"counterd/counters"
 	"counterd/counters/bucket"
 	"counterd/engine"
 	"counterd/engine/scan"
-	"counterd/internal/fault"
 )
 
 // maxExportWait bounds the time that an export, which pins its view, may wait for its reader.

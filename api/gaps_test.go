@@ -6,8 +6,8 @@ import (
 
 	"counterd/counters"
 	"counterd/engine/enginetest"
-	"counterd/ingest/ingesttest"
 	"counterd/ingest/kafka"
+	"counterd/internal/ingesttest"
 )
 
 func TestALossBeforeTheOldestBucketIsAGap(t *testing.T) {

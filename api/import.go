@@ -11,11 +11,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/fault"
 	"counterd/counters"
 	"counterd/engine"
 	"counterd/ingest"
 	"counterd/ingest/files"
-	"counterd/internal/fault"
 )
 
 // FileService takes the records of files, and gives the rows of rollups.

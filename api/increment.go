@@ -7,9 +7,9 @@ import (
 	"sync"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/api/increments"
+	"counterd/base/fault"
 	"counterd/engine"
-	"counterd/internal/fault"
-	"counterd/internal/increments"
 )
 
 // Increment implements CounterService.

@@ -13,11 +13,11 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/cores"
+	"counterd/base/fault"
 	"counterd/counters"
 	"counterd/engine"
 	"counterd/ingest/kafka"
-	"counterd/internal/cores"
-	"counterd/internal/fault"
 )
 
 // querySlots bounds the queries that hold their groups in memory at once.

@@ -7,10 +7,10 @@ import (
 	"connectrpc.com/connect"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/fault"
 	"counterd/counters"
 	"counterd/ingest/files"
 	"counterd/ingest/recount"
-	"counterd/internal/fault"
 )
 
 // Limits on what an audit or a recount lists.

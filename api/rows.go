@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/datum"
 	"counterd/engine"
 	"counterd/engine/scan"
 )
@@ -100,7 +101,7 @@ func (b *rowBuilder) add(cell *engine.Cell, startsRow bool) error {
 	}
 	b.size += len(cell.Value.Data)
 	if !message.setValue(cell.Value) {
-		return fmt.Errorf("counter %.100q of row %.100q: %w", cell.Qualifier, cell.Row, engine.ErrSpoilt)
+		return fmt.Errorf("counter %.100q of row %.100q: %w", cell.Qualifier, cell.Row, datum.ErrSpoilt)
 	}
 	return nil
 }
@@ -120,23 +121,23 @@ func (b *rowBuilder) setColumn(message *v1.Cell, cell *engine.Cell, place int) {
 }
 
 // setValue reports whether the value has a form in the API.
-func (c *reusableCell) setValue(value engine.Value) bool {
+func (c *reusableCell) setValue(value datum.Value) bool {
 	switch value.Kind {
-	case engine.KindInt:
+	case datum.KindInt:
 		c.intValue.IntValue, c.Value = value.Int(), &c.intValue
-	case engine.KindString:
+	case datum.KindString:
 		c.stringValue.StringValue, c.Value = string(value.Data), &c.stringValue
-	case engine.KindBytes:
+	case datum.KindBytes:
 		c.Value = &v1.Cell_BytesValue{BytesValue: bytes.Clone(value.Data)}
-	case engine.KindDouble:
+	case datum.KindDouble:
 		c.Value = &v1.Cell_DoubleValue{DoubleValue: value.Double()}
-	case engine.KindBool:
+	case datum.KindBool:
 		c.Value = &v1.Cell_BoolValue{BoolValue: value.Bool()}
-	case engine.KindDecimal, engine.KindSum, engine.KindMin, engine.KindMax:
+	case datum.KindDecimal, datum.KindSum, datum.KindMin, datum.KindMax:
 		c.Value = &v1.Cell_DecimalValue{DecimalValue: value.String()}
-	case engine.KindTime:
+	case datum.KindTime:
 		c.Value = &v1.Cell_TimeValue{TimeValue: timestamppb.New(value.Time())}
-	case engine.KindUnique:
+	case datum.KindUnique:
 		count, estimated := value.Uniques()
 		c.Value = &v1.Cell_UniqueValue{UniqueValue: &v1.Unique{Count: count, Estimated: estimated}}
 	default:

@@ -8,10 +8,10 @@ import (
 	"connectrpc.com/connect"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/fault"
 	"counterd/counters"
 	"counterd/engine"
 	"counterd/engine/scan"
-	"counterd/internal/fault"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"errors"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/fault"
 	"counterd/engine/scan"
-	"counterd/internal/fault"
 )
 
 // cellSelection is a request that picks cells within rows.

@@ -7,9 +7,10 @@ import (
 	"time"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/fault"
+	"counterd/base/limits"
 	"counterd/counters"
 	"counterd/engine"
-	"counterd/internal/fault"
 )
 
 // maxTTLSeconds is a century, and well within a [time.Duration].
@@ -71,7 +72,7 @@ func (s *TableService) AlterTable(_ context.Context, request *v1.AlterTableReque
 	if err != nil {
 		return nil, err
 	}
-	if err := engine.CheckTableName(request.Table); err != nil {
+	if err := limits.CheckTableName(request.Table); err != nil {
 		return nil, err
 	}
 	reply := new(v1.AlterTableResponse)

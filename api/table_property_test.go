@@ -16,9 +16,9 @@ import (
 	"pgregory.net/rapid"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/clock"
 	"counterd/engine"
 	"counterd/internal/client"
-	"counterd/internal/clock"
 	"counterd/internal/server"
 	"counterd/internal/server/servertest"
 )

@@ -14,6 +14,7 @@ import (
 	"connectrpc.com/connect"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/limits"
 	"counterd/engine"
 	"counterd/internal/server/servertest"
 )
@@ -84,9 +85,9 @@ func TestBadTableRequestsNameTheCauseAndChangeNothing(t *testing.T) {
 		{"Put", put("r", "f:q", `"timestamp":1`), "invalid_argument", "set one of intValue"},
 		{"Put", put("r", "f:q", `"timestamp":-1,"intValue":1`), "invalid_argument", "negative"},
 		{"Put", put("r", "f:q", `"decimalValue":"1,5"`), "invalid_argument", "not a decimal"},
-		{"Put", put(long("r", engine.MaxRowSize+1), "f:q", `"intValue":1`), "resource_exhausted", "limit of 32767"},
-		{"Put", put("r", "f:"+long("q", engine.MaxQualifierSize+1), `"intValue":1`), "resource_exhausted", "limit of 8192"},
-		{"Put", put("r", "f:q", `"stringValue":"`+long("v", engine.MaxValueSize+1)+`"`), "resource_exhausted", "limit of 10485760"},
+		{"Put", put(long("r", limits.MaxRowSize+1), "f:q", `"intValue":1`), "resource_exhausted", "limit of 32767"},
+		{"Put", put("r", "f:"+long("q", limits.MaxQualifierSize+1), `"intValue":1`), "resource_exhausted", "limit of 8192"},
+		{"Put", put("r", "f:q", `"stringValue":"`+long("v", limits.MaxValueSize+1)+`"`), "resource_exhausted", "limit of 10485760"},
 		{"Delete", `{"table":"t"}`, "invalid_argument", "either row or prefix"},
 		{"Delete", `{"table":"t","prefix":"p","columns":["f"]}`, "invalid_argument", "whole rows"},
 		{"Batch", `{"operations":[{"put":` + put("r", "f:q", `"intValue":1`) + `},{}]}`, "invalid_argument", "operations[1]: set one of"},

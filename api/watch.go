@@ -9,8 +9,9 @@ import (
 	"connectrpc.com/connect"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/datum"
+	"counterd/base/fault"
 	"counterd/engine"
-	"counterd/internal/fault"
 )
 
 const (
@@ -161,7 +162,7 @@ func describeChange(epoch string, c *engine.Change) *v1.Change {
 	case engine.ChangeIncrement, engine.ChangePut, engine.ChangeDeleteCell, engine.ChangeExpire, engine.ChangeMerge:
 		cell := &reusableCell{Cell: v1.Cell{Timestamp: c.Written}}
 		cell.Column, cell.ColumnBytes = textElseBytes(bytes.Join([][]byte{c.Family, c.Qualifier}, []byte{':'}))
-		if c.Value.Kind != engine.KindUnique {
+		if c.Value.Kind != datum.KindUnique {
 			cell.setValue(c.Value)
 		}
 		change.Cell = &cell.Cell

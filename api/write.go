@@ -7,9 +7,10 @@ import (
 	"unicode/utf8"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/api/increments"
+	"counterd/base/datum"
+	"counterd/base/fault"
 	"counterd/engine"
-	"counterd/internal/fault"
-	"counterd/internal/increments"
 )
 
 // Put implements TableService.
@@ -118,30 +119,30 @@ func appendPut(ops []engine.Op, request *v1.PutRequest) ([]engine.Op, error) {
 	return ops, nil
 }
 
-func readValue(cell *v1.Cell) (engine.Value, error) {
+func readValue(cell *v1.Cell) (datum.Value, error) {
 	switch value := cell.Value.(type) {
 	case *v1.Cell_IntValue:
-		return engine.IntValue(value.IntValue), nil
+		return datum.IntValue(value.IntValue), nil
 	case *v1.Cell_StringValue:
 		if !utf8.ValidString(value.StringValue) {
-			return engine.Value{}, fault.Invalid.Errorf("stringValue is not UTF-8; use bytesValue")
+			return datum.Value{}, fault.Invalid.Errorf("stringValue is not UTF-8; use bytesValue")
 		}
-		return engine.StringValue(value.StringValue), nil
+		return datum.StringValue(value.StringValue), nil
 	case *v1.Cell_BytesValue:
-		return engine.BytesValue(value.BytesValue), nil
+		return datum.BytesValue(value.BytesValue), nil
 	case *v1.Cell_DoubleValue:
-		return engine.DoubleValue(value.DoubleValue), nil
+		return datum.DoubleValue(value.DoubleValue), nil
 	case *v1.Cell_BoolValue:
-		return engine.BoolValue(value.BoolValue), nil
+		return datum.BoolValue(value.BoolValue), nil
 	case *v1.Cell_DecimalValue:
-		return engine.DecimalValue(value.DecimalValue)
+		return datum.DecimalValue(value.DecimalValue)
 	case *v1.Cell_TimeValue:
 		if !value.TimeValue.IsValid() {
-			return engine.Value{}, fault.Invalid.Errorf("timeValue must lie in the years 1 to 9999")
+			return datum.Value{}, fault.Invalid.Errorf("timeValue must lie in the years 1 to 9999")
 		}
-		return engine.TimeValue(value.TimeValue.AsTime()), nil
+		return datum.TimeValue(value.TimeValue.AsTime()), nil
 	}
-	return engine.Value{}, fault.Invalid.Errorf("set one of intValue, stringValue, bytesValue, doubleValue, boolValue, decimalValue and timeValue")
+	return datum.Value{}, fault.Invalid.Errorf("set one of intValue, stringValue, bytesValue, doubleValue, boolValue, decimalValue and timeValue")
 }
 
 func appendDelete(ops []engine.Op, request *v1.DeleteRequest) ([]engine.Op, error) {

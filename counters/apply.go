@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"counterd/base/fault"
 	"counterd/engine"
-	"counterd/internal/fault"
 )
 
 // note is what a rollup's table remembers of how it was counted.

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"counterd/base/datum"
+	"counterd/base/suggest"
 	"counterd/counters/bucket"
 	"counterd/counters/event"
-	"counterd/engine"
-	"counterd/internal/suggest"
 )
 
 // Plan is a checked set of definitions. It is never modified.
@@ -189,7 +189,7 @@ func (s *Stream) addRule(name string, def RollupDef) (err error) {
 		if c.where, err = s.compileWhere(c.Where, under(at, "where"), r); err != nil {
 			return err
 		}
-		if c.Kind != engine.KindInt {
+		if c.Kind != datum.KindInt {
 			if c.slot, err = s.watchedSlot(c.Field, under(at, c.KindName()), r); err != nil {
 				return err
 			}

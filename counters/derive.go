@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"regexp"
 
+	"counterd/base/suggest"
 	"counterd/counters/event"
 	"counterd/counters/weburl"
-	"counterd/internal/suggest"
 )
 
 // derivation is a compiled [FieldDef].

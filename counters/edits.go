@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"counterd/base/fault"
 	"counterd/engine"
-	"counterd/internal/fault"
 )
 
 // edit is a change to some rollups of one stream, which a [Rebuild] carries out.

@@ -4,9 +4,9 @@ import (
 	"log/slog"
 	"slices"
 
+	"counterd/base/clock"
 	"counterd/counters/bucket"
 	"counterd/engine"
-	"counterd/internal/clock"
 )
 
 // cutoffs holds, for each size, the start of the oldest bucket kept.

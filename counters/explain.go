@@ -3,8 +3,8 @@ package counters
 import (
 	"slices"
 
-	"counterd/engine"
-	"counterd/internal/clock"
+	"counterd/base/clock"
+	"counterd/base/datum"
 )
 
 // Explanation is what one event would do.
@@ -64,9 +64,9 @@ func (j *judge) explainRow(r *Rule, row pendingRow, marks cutoffs) (all []Increm
 				continue
 			}
 			value := "1"
-			if c.Kind == engine.KindUnique {
+			if c.Kind == datum.KindUnique {
 				value = ""
-			} else if c.Kind != engine.KindInt {
+			} else if c.Kind != datum.KindInt {
 				value = increments[at].number.String()
 			}
 			all = append(all, Increment{r.Name, name, c.Name, c.KindName(), value})

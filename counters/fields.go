@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"counterd/base/suggest"
 	"counterd/counters/event"
-	"counterd/internal/suggest"
 )
 
 // FieldWatch notices fields that the rules read and events lack: always, as with

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"counterd/ingest/ingesttest"
+	"counterd/internal/ingesttest"
 )
 
 func TestAFieldThatStopsWarnsAndARareOneDoesNot(t *testing.T) {

@@ -3,8 +3,8 @@ package counters
 import (
 	"strconv"
 
-	"counterd/engine"
-	"counterd/internal/decimal"
+	"counterd/base/datum"
+	"counterd/base/decimal"
 )
 
 // Figure is a counter's value as users see it.
@@ -33,7 +33,7 @@ func (f Figure) number() decimal.Number {
 }
 
 // figure returns a counter's value, given totals by the index of their counter.
-func (r *Rollup) figure(counter int, total func(counter int) *engine.Total) (Figure, error) {
+func (r *Rollup) figure(counter int, total func(counter int) *datum.Total) (Figure, error) {
 	c := &r.Counters[counter]
 	if c.Kind != 0 {
 		return c.figure(total(counter))
@@ -50,16 +50,16 @@ func (r *Rollup) figure(counter int, total func(counter int) *engine.Total) (Fig
 	return Figure{Number: ratio, Valid: ok, Estimated: ok && (dividend.Estimated || divisor.Estimated)}, nil
 }
 
-func (c *Counter) figure(total *engine.Total) (Figure, error) {
+func (c *Counter) figure(total *datum.Total) (Figure, error) {
 	f := Figure{Whole: c.Whole(), Valid: true}
 	switch total.Kind {
 	case 0:
-		f.Valid = c.Kind != engine.KindMin && c.Kind != engine.KindMax
-	case engine.KindSpoilt:
-		return f, engine.ErrSpoilt
-	case engine.KindInt:
+		f.Valid = c.Kind != datum.KindMin && c.Kind != datum.KindMax
+	case datum.KindSpoilt:
+		return f, datum.ErrSpoilt
+	case datum.KindInt:
 		f.Count = int64(total.Number.Lo)
-	case engine.KindUnique:
+	case datum.KindUnique:
 		f.Count, f.Estimated = total.Set.Count()
 	default:
 		f.Number = total.Number

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"counterd/base/datum"
 	"counterd/engine"
 )
 
@@ -108,9 +109,9 @@ func coverageRun(stream string, summers []*Summer) engine.Run {
 	keys := slices.SortedFunc(maps.Keys(counts), func(a, b coverageKey) int {
 		return cmp.Or(cmp.Compare(a.quarter, b.quarter), cmp.Compare(a.qualifier(), b.qualifier()))
 	})
-	return engine.Run{Table: coverageTable(stream), Family: Family, Size: len(keys), Cells: func(emit func([]byte, string, engine.Value)) {
+	return engine.Run{Table: coverageTable(stream), Family: Family, Size: len(keys), Cells: func(emit func([]byte, string, datum.Value)) {
 		for _, key := range keys {
-			emit(key.row(), key.qualifier(), engine.IntValue(counts[key]))
+			emit(key.row(), key.qualifier(), datum.IntValue(counts[key]))
 		}
 	}}
 }
@@ -135,4 +136,4 @@ func readExtent(v *engine.View, stream string) (extent streamExtent, err error) 
 	return extent, err
 }
 
-var one = engine.IntValue(1)
+var one = datum.IntValue(1)

@@ -9,8 +9,9 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"counterd/base/clock"
+	"counterd/base/datum"
 	"counterd/engine"
-	"counterd/internal/clock"
 )
 
 // eventID is 96 bits of an id's hash: among a billion live ids, two share one
@@ -238,7 +239,7 @@ func (s *idSet) run(sorters *sorterPool) engine.Run {
 	for i := range s.shards {
 		count += len(s.shards[i].sealed)
 	}
-	return engine.Run{Table: s.newestTable(), Family: Family, Size: count, Cells: func(emit func([]byte, string, engine.Value)) {
+	return engine.Run{Table: s.newestTable(), Family: Family, Size: count, Cells: func(emit func([]byte, string, datum.Value)) {
 		var row, data []byte
 		sorter := sorters.get()
 		defer sorters.put(sorter)
@@ -252,7 +253,7 @@ func (s *idSet) run(sorters *sorterPool) engine.Run {
 					}
 				}
 				row, data = id.append(row[:0]), binary.AppendVarint(data[:0], first)
-				emit(row, "", engine.Value{Kind: engine.KindInt, Data: data})
+				emit(row, "", datum.Value{Kind: datum.KindInt, Data: data})
 				for _, e := range entries[:n] {
 					if use := &uses[e.offset]; use.further {
 						row = appendUseRow(row[:0], id, use.time)

@@ -14,9 +14,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"counterd/base/clock"
+	"counterd/base/cores"
 	"counterd/engine"
-	"counterd/internal/clock"
-	"counterd/internal/cores"
 )
 
 func idTablePrefix(stream string) string { return "ids/" + stream + "/" }

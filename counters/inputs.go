@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"counterd/engine"
+	"counterd/base/datum"
 )
 
 // Input is a field that a stream reads from its events. A source whose values
@@ -20,7 +20,7 @@ func (s *Stream) Inputs() (inputs []Input) {
 	uses := make([]Input, len(s.fields))
 	for _, r := range s.Rules {
 		for _, c := range r.cells {
-			if c.Kind != engine.KindInt && c.Kind != engine.KindUnique {
+			if c.Kind != datum.KindInt && c.Kind != datum.KindUnique {
 				uses[c.slot].Number = true
 			}
 		}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"counterd/base/clock"
 	"counterd/counters/event"
-	"counterd/internal/clock"
 )
 
 // judge decides what an event would add, without adding it: a sum cannot take

@@ -5,14 +5,15 @@ import (
 	"math/bits"
 	"time"
 
+	"counterd/base/datum"
+	"counterd/base/decimal"
+	"counterd/base/limits"
+	"counterd/base/unique"
 	"counterd/counters/event"
-	"counterd/engine"
-	"counterd/internal/decimal"
-	"counterd/internal/unique"
 )
 
 // MaxGroupSize is the most bytes that a row's group may have, escapes included.
-const MaxGroupSize = engine.MaxRowSize - 32
+const MaxGroupSize = limits.MaxRowSize - 32
 
 // maxEventGroups bounds the bytes of all the groups that one event counts in.
 const maxEventGroups = 32 << 20
@@ -67,7 +68,7 @@ type increment struct {
 	// number is a sum's, min's or max's; a unique's hash is in Lo.
 	number decimal.Number
 	offset int32
-	kind   engine.Kind
+	kind   datum.Kind
 }
 
 // checkpoint is a length of the judge's pending lists.
@@ -181,7 +182,7 @@ func extend[T any](list *[]T) *T {
 
 // addIncrement adds to a cell that has no bit.
 func (j *judge) addIncrement(c *cell) *refusal {
-	if c.Kind == engine.KindInt {
+	if c.Kind == datum.KindInt {
 		*extend(&j.increments) = increment{offset: int32(c.offset), kind: c.Kind}
 		return nil
 	}
@@ -193,13 +194,13 @@ func (j *judge) addIncrement(c *cell) *refusal {
 		return j.badValue(c.slot)
 	}
 	text := j.scanner.Text(v)
-	if len(text) <= 1 && (len(text) == 0 || text[0] == '-' && c.Kind != engine.KindUnique) { // how logs write no value
+	if len(text) <= 1 && (len(text) == 0 || text[0] == '-' && c.Kind != datum.KindUnique) { // how logs write no value
 		return nil
 	}
 	next := extend(&j.increments)
 	next.offset, next.kind = int32(c.offset), c.Kind
 	var err error
-	if c.Kind == engine.KindUnique {
+	if c.Kind == datum.KindUnique {
 		next.number.Lo = unique.Hash(text)
 	} else if next.number, err = decimal.Parse(text); err != nil {
 		return refuse(ReasonBadNumber, "field %q is %.60q, which is %v", c.Field, text, err)

@@ -3,8 +3,8 @@ package counters
 import (
 	"math/bits"
 
-	"counterd/engine"
-	"counterd/internal/decimal"
+	"counterd/base/datum"
+	"counterd/base/decimal"
 )
 
 // cell is a stored counter, and its place in a summed row.
@@ -18,8 +18,8 @@ type cell struct {
 
 // In a summed row a count is 4 bytes; a sum, min or max is a byte that says it
 // is set, and its number; a unique is its place in Summer.sets, plus one.
-func cellWidth(kind engine.Kind) int {
-	if kind == engine.KindInt || kind == engine.KindUnique {
+func cellWidth(kind datum.Kind) int {
+	if kind == datum.KindInt || kind == datum.KindUnique {
 		return 4
 	}
 	return 1 + decimal.Size
@@ -39,7 +39,7 @@ func (r *Rule) layOutCells() {
 	for i := range r.cells {
 		c := &r.cells[i]
 		switch {
-		case c.Kind != engine.KindInt:
+		case c.Kind != datum.KindInt:
 		case len(c.where) == 0:
 			c.bit = alwaysBit
 		case len(c.where) == 1 && c.where[0].bit != 0:

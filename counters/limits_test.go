@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"counterd/base/fault"
 	"counterd/counters"
 	"counterd/ingest"
-	"counterd/ingest/ingesttest"
-	"counterd/internal/fault"
+	"counterd/internal/ingesttest"
 )
 
 const usersConfig = `

@@ -15,7 +15,7 @@ import (
 
 	"counterd/counters"
 	"counterd/ingest"
-	"counterd/ingest/ingesttest"
+	"counterd/internal/ingesttest"
 )
 
 func TestMain(m *testing.M) {

@@ -6,10 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"counterd/base/datum"
+	"counterd/base/fault"
+	"counterd/base/suggest"
 	"counterd/counters/bucket"
 	"counterd/engine"
-	"counterd/internal/fault"
-	"counterd/internal/suggest"
 )
 
 // Limits on a query.
@@ -105,7 +106,7 @@ func StreamQuery(ctx context.Context, v *engine.View, q Query, visit func(*Resul
 	}
 	defer x.cursor.Close()
 	var row Row
-	return x.result, x.eachRow(mark{Start: bucket.Dawn}, func(start int64, group []byte, totals []engine.Total) error {
+	return x.result, x.eachRow(mark{Start: bucket.Dawn}, func(start int64, group []byte, totals []datum.Total) error {
 		if err := x.fillRow(&row, start, string(group), totals); err != nil {
 			return err
 		}
@@ -222,15 +223,15 @@ func (r *Rollup) fieldIndex(name string) (int, error) {
 	return 0, fault.Invalid.Errorf("rollup %q has no field %.100q; %s", r.Name, name, suggest.Hint(name, r.Def.By))
 }
 
-func (x *execution) figure(counter int, totals []engine.Total) (Figure, error) {
+func (x *execution) figure(counter int, totals []datum.Total) (Figure, error) {
 	if c := &x.rollup.Counters[counter]; c.Kind != 0 {
 		return c.figure(&totals[x.totalOf[counter]])
 	}
-	return x.rollup.figure(counter, func(counter int) *engine.Total { return &totals[x.totalOf[counter]] })
+	return x.rollup.figure(counter, func(counter int) *datum.Total { return &totals[x.totalOf[counter]] })
 }
 
 // fillRow spells out a row, reusing its slices.
-func (x *execution) fillRow(row *Row, start int64, group string, totals []engine.Total) error {
+func (x *execution) fillRow(row *Row, start int64, group string, totals []datum.Total) error {
 	if x.result.Series {
 		row.Time = x.zone.Time(start)
 	}

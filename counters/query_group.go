@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"counterd/internal/fault"
+	"counterd/base/fault"
 )
 
 // maxSeeks bounds the groups that a query seeks to in each bucket. Past it the

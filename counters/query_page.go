@@ -10,10 +10,10 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"counterd/base/datum"
+	"counterd/base/decimal"
+	"counterd/base/fault"
 	"counterd/counters/bucket"
-	"counterd/engine"
-	"counterd/internal/decimal"
-	"counterd/internal/fault"
 )
 
 // pageBytes ends a page early if its keys and values are large.
@@ -49,7 +49,7 @@ type pageToken struct {
 var errPageFull = errors.New("the page is full")
 
 // rowVisitor receives a row. The key and totals are valid during the call.
-type rowVisitor func(start int64, key []byte, totals []engine.Total) error
+type rowVisitor func(start int64, key []byte, totals []datum.Total) error
 
 // page puts one page of rows in the result.
 func (x *execution) page() (err error) {
@@ -83,7 +83,7 @@ func (x *execution) orderedPage(rows int, first *mark) (next *mark, err error) {
 	var keyBytes int
 	var groups []GroupValue
 	var values []Figure
-	err = x.eachRow(*cmp.Or(first, &mark{Start: bucket.Dawn}), func(start int64, key []byte, totals []engine.Total) error {
+	err = x.eachRow(*cmp.Or(first, &mark{Start: bucket.Dawn}), func(start int64, key []byte, totals []datum.Total) error {
 		if len(x.result.Rows) == rows || keyBytes > pageBytes {
 			next = &mark{Start: start, Key: bytes.Clone(key)}
 			return errPageFull
@@ -131,7 +131,7 @@ func (x *execution) rankedPage(rows int, first *mark) (next *mark, err error) {
 			keyBytes += len(best[i].Key)
 		}
 	}
-	err = x.eachRow(mark{Start: bucket.Dawn}, func(start int64, key []byte, totals []engine.Total) error {
+	err = x.eachRow(mark{Start: bucket.Dawn}, func(start int64, key []byte, totals []datum.Total) error {
 		f, err := x.figure(x.ranked, totals)
 		m := mark{f.number(), f.Valid, start, key}
 		if err != nil || next != nil && m.compare(next) > 0 || first != nil && m.compare(first) < 0 {
@@ -153,7 +153,7 @@ func (x *execution) rankedPage(rows int, first *mark) (next *mark, err error) {
 
 // eachRow visits the query's rows in order of time and key, from first on.
 func (x *execution) eachRow(first mark, visit rowVisitor) error {
-	zeros := make([]engine.Total, len(x.stored))
+	zeros := make([]datum.Total, len(x.stored))
 	end, filled, err := x.fillPlan()
 	if err != nil {
 		return err
@@ -177,7 +177,7 @@ func (x *execution) eachRow(first mark, visit rowVisitor) error {
 		return nil
 	}
 	found := false
-	visitGroup := func(key []byte, totals []engine.Total) error {
+	visitGroup := func(key []byte, totals []datum.Total) error {
 		found = true
 		if len(missing) > 0 {
 			if err := fillUpTo(key, false); err != nil {
@@ -236,7 +236,7 @@ func (x *execution) fillPlan() (end int64, keys [][]byte, err error) {
 		return 0, nil, err
 	}
 	keyBytes := 0
-	err = x.eachGroup(spans, nil, func(key []byte, _ []engine.Total) error {
+	err = x.eachGroup(spans, nil, func(key []byte, _ []datum.Total) error {
 		if keyBytes += len(key); len(keys) == PageRows || keyBytes > pageBytes {
 			return fault.Limit.Errorf("fill has a limit of %d groups; narrow them with where, or leave out fill", PageRows)
 		}

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"counterd/base/fault"
+	"counterd/base/suggest"
 	"counterd/counters/bucket"
 	"counterd/counters/event"
-	"counterd/internal/fault"
-	"counterd/internal/suggest"
 )
 
 // timeline is a query's range, cut into periods: the buckets of its series, or

@@ -5,13 +5,13 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"counterd/base/datum"
+	"counterd/base/fault"
 	"counterd/counters/bucket"
-	"counterd/engine"
-	"counterd/internal/fault"
 )
 
 // visitor receives the totals of a key. Both are valid during the call.
-type visitor func(key []byte, totals []engine.Total) error
+type visitor func(key []byte, totals []datum.Total) error
 
 // scanState is a query's working memory.
 type scanState struct {
@@ -26,7 +26,7 @@ type scanState struct {
 	// groups maps a key to its place in totals, plus one.
 	groups   rowTable
 	padded   []byte
-	totals   []engine.Total
+	totals   []datum.Total
 	setBytes int
 	sorter   rowSorter
 }
@@ -80,7 +80,7 @@ func (x *execution) streamGroups(spans []span, visit visitor) error {
 	s := &x.scan
 	s.totals = slices.Grow(s.totals[:0], len(x.stored))[:len(x.stored)]
 	open := false
-	err := x.scanRows(spans, func(key []byte) (totals []engine.Total, err error) {
+	err := x.scanRows(spans, func(key []byte) (totals []datum.Total, err error) {
 		if open && !x.whole && bytes.Equal(key, s.high) || open && len(key) == 0 {
 			return s.totals, nil
 		}
@@ -107,7 +107,7 @@ func (x *execution) gatherGroups(spans []span, visit visitor) error {
 	}
 	s.groups.reset()
 	s.totals, s.setBytes = s.totals[:0], 0
-	err := x.scanRows(spans, func(key []byte) ([]engine.Total, error) {
+	err := x.scanRows(spans, func(key []byte) ([]datum.Total, error) {
 		tooMany := x.leading && x.wanted > 0 && s.groups.count >= 2*x.wanted
 		if s.groups.count > 1 && (tooMany || s.groups.size()+32*len(s.totals)+s.setBytes > queryLimits.groupMemory) {
 			if x.dropUpperHalf(); bytes.Compare(key, s.high) >= 0 {
@@ -128,18 +128,18 @@ func (x *execution) gatherGroups(spans []span, visit visitor) error {
 	return nil
 }
 
-func (x *execution) totalsOf(key []byte) []engine.Total {
+func (x *execution) totalsOf(key []byte) []datum.Total {
 	s := &x.scan
 	s.padded = slices.Grow(append(s.padded[:0], key...), block)
 	cells := s.groups.slot(s.groups.keyOf(0, s.padded), s.padded)[rowHeader:]
 	if binary.LittleEndian.Uint32(cells) == 0 {
 		binary.LittleEndian.PutUint32(cells, uint32(len(s.totals)+1))
-		s.totals = append(s.totals, make([]engine.Total, len(x.stored))...)
+		s.totals = append(s.totals, make([]datum.Total, len(x.stored))...)
 	}
 	return x.totalsAt(s.totals, cells)
 }
 
-func (x *execution) totalsAt(totals []engine.Total, cells []byte) []engine.Total {
+func (x *execution) totalsAt(totals []datum.Total, cells []byte) []datum.Total {
 	return totals[binary.LittleEndian.Uint32(cells)-1:][:len(x.stored)]
 }
 
@@ -166,7 +166,7 @@ func (x *execution) dropUpperHalf() {
 
 // scanRows merges each wanted row of some spans into the totals that totalsFor
 // gives for its key; nil leaves the row out.
-func (x *execution) scanRows(spans []span, totalsFor func(key []byte) ([]engine.Total, error)) error {
+func (x *execution) scanRows(spans []span, totalsFor func(key []byte) ([]datum.Total, error)) error {
 	s := &x.scan
 	for _, span := range spans {
 		start := span.from
@@ -199,7 +199,7 @@ func (x *execution) scanRows(spans []span, totalsFor func(key []byte) ([]engine.
 const seekCost = 16
 
 // scanRange reads the bucket that was sought, up to a group.
-func (x *execution) scanRange(nameLen int, to string, totalsFor func(key []byte) ([]engine.Total, error)) error {
+func (x *execution) scanRange(nameLen int, to string, totalsFor func(key []byte) ([]datum.Total, error)) error {
 	s, c := &x.scan, x.cursor
 	name := s.seek[:nameLen]
 	cells := int64(seekCost)
@@ -215,7 +215,7 @@ func (x *execution) scanRange(nameLen int, to string, totalsFor func(key []byte)
 				break
 			}
 		}
-		var totals []engine.Total
+		var totals []datum.Total
 		if wanted && (x.leading || bytes.Compare(key, s.low) >= 0) {
 			var err error
 			if totals, err = totalsFor(key); err != nil {

@@ -5,9 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"counterd/base/datum"
+	"counterd/base/fault"
 	"counterd/counters/bucket"
 	"counterd/engine"
-	"counterd/internal/fault"
 )
 
 // Read reads counters at one instant, as [Reader.Get] does, and hands each to
@@ -118,11 +119,11 @@ func (r *Reader) getFromRollup(row string, family *engine.Family, name string) (
 		return f, false, err
 	}
 	var readErr error
-	var total engine.Total
-	f, err = r.rollup.figure(counter, func(counter int) *engine.Total {
+	var total datum.Total
+	f, err = r.rollup.figure(counter, func(counter int) *datum.Total {
 		total.Reset()
 		if !r.expired && readErr == nil {
-			var value engine.Value
+			var value datum.Value
 			if value, _, readErr = r.View.Get(r.table, row, family, r.rollup.Counters[counter].Name); value.Kind != 0 {
 				total.Merge(value)
 				found = true

@@ -6,9 +6,10 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"counterd/base/datum"
+	"counterd/base/fault"
 	"counterd/counters/bucket"
 	"counterd/engine"
-	"counterd/internal/fault"
 )
 
 // Rebuild counts some rollups of a stream afresh, by new definitions, while the
@@ -248,7 +249,7 @@ func (b *Rebuild) rewriteCoverage(v *engine.View, with map[string]string) error 
 	var ops []engine.Op
 	for key, n := range wanted {
 		ops = append(ops, engine.Op{Kind: engine.OpPut, Table: scratch, Row: string(key.row()),
-			Family: Family, Qualifier: key.qualifier(), Value: engine.IntValue(n)})
+			Family: Family, Qualifier: key.qualifier(), Value: datum.IntValue(n)})
 	}
 	with[coverageTable(name)] = scratch
 	return b.write(ops)

@@ -9,9 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	"counterd/base/datum"
+	"counterd/base/fault"
 	"counterd/counters/bucket"
 	"counterd/engine"
-	"counterd/internal/fault"
 )
 
 // rebuilt is what a rebuild makes of one rollup.
@@ -211,14 +212,14 @@ func (b *Rebuild) copyCells(ctx context.Context, from, to string, runs []Buckets
 	type cell struct {
 		row     []byte
 		counter string
-		value   engine.Value
+		value   datum.Value
 	}
 	const cellOverhead = 96
 	var cells []cell
 	size := 0
 	commit := func() error {
 		_, err := b.e.Commit(&engine.Batch{Owner: Owner(b.stream.Name), Async: true, Runs: []engine.Run{{Table: to, Family: Family, Size: len(cells),
-			Cells: func(emit func([]byte, string, engine.Value)) {
+			Cells: func(emit func([]byte, string, datum.Value)) {
 				for _, c := range cells {
 					emit(c.row, c.counter, c.value)
 				}
@@ -233,7 +234,7 @@ func (b *Rebuild) copyCells(ctx context.Context, from, to string, runs []Buckets
 			if !wanted(cursor.Qualifier) {
 				continue
 			}
-			cells = append(cells, cell{slices.Clone(cursor.Row), string(cursor.Qualifier), engine.Value{Kind: cursor.Value.Kind, Data: slices.Clone(cursor.Value.Data)}})
+			cells = append(cells, cell{slices.Clone(cursor.Row), string(cursor.Qualifier), datum.Value{Kind: cursor.Value.Kind, Data: slices.Clone(cursor.Value.Data)}})
 			if size += len(cursor.Row) + len(cursor.Value.Data) + cellOverhead; size >= b.opts.Memory {
 				if err := commit(); err != nil {
 					return err

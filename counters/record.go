@@ -3,8 +3,8 @@ package counters
 import (
 	"errors"
 
+	"counterd/base/clock"
 	"counterd/counters/event"
-	"counterd/internal/clock"
 )
 
 // Record is one message of a source. It holds one JSON event or several,

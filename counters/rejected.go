@@ -4,8 +4,9 @@ import (
 	"maps"
 	"slices"
 
+	"counterd/base/clock"
+	"counterd/base/datum"
 	"counterd/engine"
-	"counterd/internal/clock"
 )
 
 // Each rollup has a hidden table that counts the events which it lacks because
@@ -109,9 +110,9 @@ func rejectedRun(r *Rule, summers []*Summer, kept *cutoffs) engine.Run {
 		return engine.Run{}
 	}
 	keys := slices.SortedFunc(maps.Keys(cells), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) })
-	return engine.Run{Table: rejectedTable(r.Table), Family: Family, Size: len(keys), Cells: func(emit func([]byte, string, engine.Value)) {
+	return engine.Run{Table: rejectedTable(r.Table), Family: Family, Size: len(keys), Cells: func(emit func([]byte, string, datum.Value)) {
 		for _, key := range keys {
-			emit([]byte(key[0]), key[1], engine.IntValue(cells[key]))
+			emit([]byte(key[0]), key[1], datum.IntValue(cells[key]))
 		}
 	}}
 }

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"counterd/base/fault"
 	"counterd/engine"
-	"counterd/internal/fault"
 )
 
 // scratchSuffix ends the names of a replay's tables. No stream's name can give

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"counterd/base/fault"
 	"counterd/engine"
-	"counterd/internal/fault"
 )
 
 // Limits on the events that a rebuild can revive.

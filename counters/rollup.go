@@ -16,10 +16,12 @@ import (
 	"sync"
 	"time"
 
+	"counterd/base/datum"
+	"counterd/base/fault"
+	"counterd/base/limits"
+	"counterd/base/suggest"
 	"counterd/counters/bucket"
 	"counterd/engine"
-	"counterd/internal/fault"
-	"counterd/internal/suggest"
 )
 
 // Family is the one family of a rollup's table.
@@ -51,7 +53,7 @@ type Rollup struct {
 type Counter struct {
 	CounterDef
 	// Kind is that of its cells. A ratio has none.
-	Kind engine.Kind
+	Kind datum.Kind
 	// Field is the event's field that it reads, if any.
 	Field string
 
@@ -63,14 +65,14 @@ func (c *Counter) KindName() string {
 	switch c.Kind {
 	case 0:
 		return "ratio"
-	case engine.KindInt:
+	case datum.KindInt:
 		return "count"
 	}
 	return c.Kind.String()
 }
 
 // Whole reports whether the counter's values are always integers.
-func (c *Counter) Whole() bool { return c.Kind == engine.KindInt || c.Kind == engine.KindUnique }
+func (c *Counter) Whole() bool { return c.Kind == datum.KindInt || c.Kind == datum.KindUnique }
 
 func faultAt(path []string, format string, args ...any) error {
 	return &DefinitionError{Path: path, Message: fmt.Sprintf(format, args...)}
@@ -89,7 +91,7 @@ func loadZone(name string) (*time.Location, error) {
 func newRollup(name string, def RollupDef) (*Rollup, error) {
 	path := []string{"rollups", name}
 	r := &Rollup{Name: name, Def: def}
-	if err := engine.CheckTableName(name); err != nil {
+	if err := limits.CheckTableName(name); err != nil {
 		return nil, faultAt(path, "%v", err)
 	}
 	var err error
@@ -146,8 +148,8 @@ func (r *Rollup) readCounters(path []string) error {
 	}
 	for _, def := range r.Def.Counters {
 		at := under(path, def.Name)
-		c, kinds := Counter{CounterDef: def, Kind: engine.KindInt}, 0
-		for kind, field := range map[engine.Kind]string{engine.KindSum: def.Sum, engine.KindUnique: def.Unique, engine.KindMin: def.Min, engine.KindMax: def.Max} {
+		c, kinds := Counter{CounterDef: def, Kind: datum.KindInt}, 0
+		for kind, field := range map[datum.Kind]string{datum.KindSum: def.Sum, datum.KindUnique: def.Unique, datum.KindMin: def.Min, datum.KindMax: def.Max} {
 			if field != "" {
 				c.Kind, c.Field = kind, field
 				kinds++
@@ -159,8 +161,8 @@ func (r *Rollup) readCounters(path []string) error {
 		}
 		_, taken := r.counterIndex(def.Name)
 		switch {
-		case def.Name == "" || len(def.Name) > engine.MaxNameSize:
-			return faultAt(at, "a counter's name has from 1 to %d bytes", engine.MaxNameSize)
+		case def.Name == "" || len(def.Name) > limits.MaxNameSize:
+			return faultAt(at, "a counter's name has from 1 to %d bytes", limits.MaxNameSize)
 		case taken == nil:
 			return faultAt(at, "the counter is named twice")
 		case kinds > 1:

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"counterd/base/fault"
 	"counterd/counters/bucket"
-	"counterd/internal/fault"
 )
 
 // A rollup's row is its bucket's name, then its group: a slash and a value for

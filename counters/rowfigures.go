@@ -1,17 +1,20 @@
 package counters
 
-import "counterd/engine"
+import (
+	"counterd/base/datum"
+	"counterd/engine"
+)
 
 // RowFigures works out every counter of a rollup's row from its cells.
 type RowFigures struct {
 	rollup *Rollup
 	index  map[string]int
-	totals []engine.Total
+	totals []datum.Total
 }
 
 // NewRowFigures returns the figures of an empty row.
 func (r *Rollup) NewRowFigures() *RowFigures {
-	f := &RowFigures{rollup: r, index: map[string]int{}, totals: make([]engine.Total, len(r.Counters))}
+	f := &RowFigures{rollup: r, index: map[string]int{}, totals: make([]datum.Total, len(r.Counters))}
 	for i, c := range r.Counters {
 		f.index[c.Name] = i
 	}
@@ -34,5 +37,5 @@ func (f *RowFigures) Add(cell *engine.Cell) {
 
 // Figure returns a counter's value, by its index in [Rollup.Counters].
 func (f *RowFigures) Figure(counter int) (Figure, error) {
-	return f.rollup.figure(counter, func(i int) *engine.Total { return &f.totals[i] })
+	return f.rollup.figure(counter, func(i int) *datum.Total { return &f.totals[i] })
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/cockroachdb/datadriven"
 
 	"counterd/counters"
-	"counterd/ingest/ingesttest"
+	"counterd/internal/ingesttest"
 )
 
 // TestStories runs the files in testdata. Their stream is s. The commands are:

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"sync"
 
-	"counterd/engine"
-	"counterd/internal/clock"
-	"counterd/internal/decimal"
-	"counterd/internal/unique"
+	"counterd/base/clock"
+	"counterd/base/datum"
+	"counterd/base/decimal"
+	"counterd/base/unique"
 )
 
 // Summer sums events in memory, for one batch. Several may fill the same batch,
@@ -219,11 +219,11 @@ func (s *Summer) spell(rule int) *rowTable {
 func addOne(cell []byte) { binary.LittleEndian.PutUint32(cell, binary.LittleEndian.Uint32(cell)+1) }
 
 func (s *Summer) measure(cell []byte, incr *increment) {
-	if incr.kind == engine.KindInt {
+	if incr.kind == datum.KindInt {
 		addOne(cell)
 		return
 	}
-	if incr.kind == engine.KindUnique {
+	if incr.kind == datum.KindUnique {
 		if binary.LittleEndian.Uint32(cell) == 0 {
 			s.sets = append(s.sets, unique.Set{})
 			s.extra += 64
@@ -236,9 +236,9 @@ func (s *Summer) measure(cell []byte, incr *increment) {
 		return
 	}
 	n, held := incr.number, decimal.Decode(cell[1:])
-	if incr.kind == engine.KindSum {
+	if incr.kind == datum.KindSum {
 		n, _ = n.Add(held) // a batch is far too small to overflow
-	} else if cell[0] != 0 && (held.Compare(n) < 0) == (incr.kind == engine.KindMin) {
+	} else if cell[0] != 0 && (held.Compare(n) < 0) == (incr.kind == datum.KindMin) {
 		return
 	}
 	cell[0] = 1
@@ -249,10 +249,10 @@ func (s *Summer) measure(cell []byte, incr *increment) {
 func (s *Summer) value(dst []byte, c *cell, cells []byte) ([]byte, bool) {
 	cell := cells[c.offset:]
 	switch c.Kind {
-	case engine.KindInt:
+	case datum.KindInt:
 		count := binary.LittleEndian.Uint32(cell)
 		return binary.AppendVarint(dst, int64(count)), count != 0
-	case engine.KindUnique:
+	case datum.KindUnique:
 		if at := binary.LittleEndian.Uint32(cell); at != 0 {
 			return s.sets[at-1].Encode(dst), true
 		}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"counterd/base/datum"
 	"counterd/engine"
 )
 
@@ -86,7 +87,7 @@ func duplicatesRun(stream string, summers []*Summer) engine.Run {
 	}
 	slices.SortFunc(cells, bytes.Compare)
 	cells = slices.CompactFunc(cells, bytes.Equal)
-	return engine.Run{Table: duplicatesTable(stream), Family: Family, Size: len(cells), Cells: func(emit func([]byte, string, engine.Value)) {
+	return engine.Run{Table: duplicatesTable(stream), Family: Family, Size: len(cells), Cells: func(emit func([]byte, string, datum.Value)) {
 		for _, cell := range cells {
 			emit(cell[:len(cell)-1], string(cell[len(cell)-1:]), one)
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"counterd/base/datum"
 	"counterd/counters/bucket"
 	"counterd/engine"
 )
@@ -113,7 +114,7 @@ func (w *Writer) Runs(summers []*Summer) []engine.Run {
 		for _, size := range r.Sizes {
 			for part := range parts {
 				runs = append(runs, engine.Run{Table: r.Table, Family: Family, Prefix: size.String() + "/", Size: rows / parts,
-					Cells: func(emit func([]byte, string, engine.Value)) { w.emit(summers, i, size, part, parts, emit) }})
+					Cells: func(emit func([]byte, string, datum.Value)) { w.emit(summers, i, size, part, parts, emit) }})
 			}
 		}
 	}
@@ -130,7 +131,7 @@ func (w *Writer) Committed() {
 
 // emit spells out a part of one size of one rule. Rows that several summers hold, or that
 // fall in the same coarser bucket, are combined here.
-func (w *Writer) emit(summers []*Summer, rule int, size bucket.Size, part, parts int, emit func([]byte, string, engine.Value)) {
+func (w *Writer) emit(summers []*Summer, rule int, size bucket.Size, part, parts int, emit func([]byte, string, datum.Value)) {
 	r, cutoff := w.stream.Rules[rule], w.cutoffs[rule][size]
 	tables := make([]*rowTable, len(summers))
 	for k := range summers {
@@ -148,7 +149,7 @@ func (w *Writer) emit(summers []*Summer, rule int, size bucket.Size, part, parts
 	}}, part, parts)
 
 	var row, data []byte
-	var total engine.Total
+	var total datum.Total
 	from, until = 0, 0
 	for untouched := entries; len(entries) > 0; {
 		if len(untouched) >= len(entries) {
@@ -175,13 +176,13 @@ func (w *Writer) emit(summers []*Summer, rule int, size bucket.Size, part, parts
 				for _, e := range entries[:n] {
 					_, _, cells := sorter.row(e)
 					if data, added = summers[e.table].value(data[:0], c, cells); added {
-						total.Merge(engine.Value{Kind: c.Kind, Data: data})
+						total.Merge(datum.Value{Kind: c.Kind, Data: data})
 					}
 				}
 				data, added = total.AppendData(data[:0]), total.Kind != 0
 			}
 			if added {
-				emit(row, c.Name, engine.Value{Kind: c.Kind, Data: data})
+				emit(row, c.Name, datum.Value{Kind: c.Kind, Data: data})
 			}
 		}
 		entries = entries[n:]

@@ -5,7 +5,7 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG VERSION
-RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X counterd/internal/version.release=${VERSION}" -o /counterd ./cmd/counterd \
+RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X counterd/base/version.release=${VERSION}" -o /counterd ./cmd/counterd \
     && mkdir /data
 
 FROM gcr.io/distroless/static-debian12:nonroot

@@ -7,15 +7,14 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"counterd/internal/clock"
-	"counterd/internal/fault"
+	"counterd/base/clock"
+	"counterd/base/datum"
+	"counterd/base/fault"
+	"counterd/base/limits"
 )
 
 // Limits on a write.
 const (
-	MaxRowSize       = 32<<10 - 1
-	MaxQualifierSize = 8 << 10
-	MaxValueSize     = 10 << 20
 	MaxOps           = 100_000
 	MaxRequestIDSize = 256
 )
@@ -95,7 +94,7 @@ type Op struct {
 	// moves back towards them is allowed, so lowering a cap never blocks a refund.
 	Min, Max *int64
 
-	Value Value
+	Value datum.Value
 	// Time, if set, stamps a put instead of the batch's time.
 	Time *int64
 
@@ -122,12 +121,12 @@ func (op *Op) check(t *Table, owner string) (*Family, error) {
 	switch {
 	case op.Row == "" && op.Kind != OpDeleteRange:
 		return nil, fault.Invalid.Errorf("the row is empty")
-	case len(op.Row) > MaxRowSize:
-		return nil, fault.Limit.Errorf("a row key of %d bytes is over the limit of %d", len(op.Row), MaxRowSize)
-	case len(op.Qualifier) > MaxQualifierSize:
-		return nil, fault.Limit.Errorf("a qualifier of %d bytes is over the limit of %d", len(op.Qualifier), MaxQualifierSize)
-	case len(op.Value.Data) > MaxValueSize:
-		return nil, fault.Limit.Errorf("a value of %d bytes is over the limit of %d", len(op.Value.Data), MaxValueSize)
+	case len(op.Row) > limits.MaxRowSize:
+		return nil, fault.Limit.Errorf("a row key of %d bytes is over the limit of %d", len(op.Row), limits.MaxRowSize)
+	case len(op.Qualifier) > limits.MaxQualifierSize:
+		return nil, fault.Limit.Errorf("a qualifier of %d bytes is over the limit of %d", len(op.Qualifier), limits.MaxQualifierSize)
+	case len(op.Value.Data) > limits.MaxValueSize:
+		return nil, fault.Limit.Errorf("a value of %d bytes is over the limit of %d", len(op.Value.Data), limits.MaxValueSize)
 	case op.Kind == OpPut && op.Value.Kind == 0:
 		return nil, fault.Invalid.Errorf("the put to %s has no value", op.place())
 	case op.Time != nil && *op.Time < 0:
@@ -175,7 +174,7 @@ type Run struct {
 	// Cells emits each cell once, in order of row and qualifier. It may be called
 	// more than once. A batch's runs on one table must not overlap,
 	// and several may be called at once.
-	Cells func(emit func(row []byte, qualifier string, v Value))
+	Cells func(emit func(row []byte, qualifier string, v datum.Value))
 }
 
 const digestSize = 16

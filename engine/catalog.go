@@ -11,7 +11,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"counterd/internal/fault"
+	"counterd/base/fault"
 )
 
 // Keys under metaID.

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"counterd/base/datum"
+
 	"github.com/klauspost/compress/s2"
 )
 
@@ -40,7 +42,7 @@ type Change struct {
 	Table string
 
 	Row, Family, Qualifier, End []byte
-	Value                       Value
+	Value                       datum.Value
 	// Delta is what an increment added.
 	Delta int64
 	// Written is the cell's timestamp, which a put may have chosen.
@@ -76,7 +78,7 @@ type chunk struct {
 
 const chunkSize = 64 << 10
 
-func addChange[T string | []byte](l *changeList, kind ChangeKind, table string, row T, family, qualifier string, v Value, delta int64) {
+func addChange[T string | []byte](l *changeList, kind ChangeKind, table string, row T, family, qualifier string, v datum.Value, delta int64) {
 	if table != l.table || len(l.pending) >= chunkSize {
 		l.seal()
 		l.table = table
@@ -88,12 +90,12 @@ func addChange[T string | []byte](l *changeList, kind ChangeKind, table string, 
 }
 
 func (l *changeList) addOp(op *Op, counter int64) {
-	var value Value
+	var value datum.Value
 	var digits [binary.MaxVarintLen64]byte
 	qualifier, delta := op.Qualifier, int64(0)
 	switch op.Kind {
 	case OpAdd:
-		value, delta = Value{KindInt, binary.AppendVarint(digits[:0], counter)}, op.Delta
+		value, delta = datum.Value{Kind: datum.KindInt, Data: binary.AppendVarint(digits[:0], counter)}, op.Delta
 	case OpPut:
 		if value = op.Value; op.Time != nil {
 			delta = *op.Time - l.time
@@ -104,8 +106,8 @@ func (l *changeList) addOp(op *Op, counter int64) {
 	addChange(l, changeOfOp[op.Kind], op.Table, op.Row, op.Family, qualifier, value, delta)
 }
 
-func (l *changeList) addMerge(table string, row []byte, family, qualifier string, v Value) {
-	if v.Kind == KindUnique {
+func (l *changeList) addMerge(table string, row []byte, family, qualifier string, v datum.Value) {
+	if v.Kind == datum.KindUnique {
 		v.Data = nil
 	}
 	addChange(l, ChangeMerge, table, row, family, qualifier, v, 0)
@@ -113,7 +115,7 @@ func (l *changeList) addMerge(table string, row []byte, family, qualifier string
 
 func (l *changeList) addTableChange(kind ChangeKind, table string, hasFeed bool) {
 	if hasFeed {
-		addChange(l, kind, table, "", "", "", Value{}, 0)
+		addChange(l, kind, table, "", "", "", datum.Value{}, 0)
 	}
 }
 
@@ -149,7 +151,7 @@ func walkChunk(encoded []byte, last, after uint64, tables []string, scratch *[]b
 	*scratch = rest
 	for len(rest) > 0 {
 		c.Seq++
-		c.Kind, c.Value.Kind, c.End, c.Written = ChangeKind(rest[0]), Kind(rest[1]), nil, c.Time
+		c.Kind, c.Value.Kind, c.End, c.Written = ChangeKind(rest[0]), datum.Kind(rest[1]), nil, c.Time
 		c.Row, rest = cutSized(rest[2:])
 		c.Family, rest = cutSized(rest)
 		c.Qualifier, rest = cutSized(rest)

@@ -10,7 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
 
-	"counterd/internal/fault"
+	"counterd/base/fault"
 )
 
 // Checkpoint copies one durable instant of the store into a new folder, mostly

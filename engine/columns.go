@@ -4,6 +4,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"counterd/base/datum"
 )
 
 // column is the lock of one key. It outlives its holders for as long as there is
@@ -28,14 +30,14 @@ type column struct {
 
 func (c *column) cell(t *Table) (cell cellState, known bool) {
 	if c.exists {
-		cell = cellState{kind: KindInt, count: c.count, written: c.written}
+		cell = cellState{kind: datum.KindInt, count: c.count, written: c.written}
 	}
 	return cell, c.knownAt == t.gate.deletes+1
 }
 
 func (c *column) remember(t *Table, cell cellState, ticket uint64) {
 	c.exists, c.count, c.written, c.ticket = cell.kind != 0, cell.count, cell.written, ticket
-	if c.knownAt = t.gate.deletes + 1; cell.kind > KindInt || t.Owner != "" { // runs bypass the cache
+	if c.knownAt = t.gate.deletes + 1; cell.kind > datum.KindInt || t.Owner != "" { // runs bypass the cache
 		c.knownAt = 0
 	}
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"counterd/internal/clock"
-	"counterd/internal/fault"
+	"counterd/base/clock"
+	"counterd/base/fault"
 )
 
 // ErrUnexpected is wrapped by the error for a batch whose Expect does not hold.

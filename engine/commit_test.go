@@ -12,9 +12,10 @@ import (
 	"testing"
 	"time"
 
+	"counterd/base/datum"
+	"counterd/base/fault"
 	"counterd/engine"
 	"counterd/engine/enginetest"
-	"counterd/internal/fault"
 )
 
 // openHits returns a store with the table hits, of families pv and uv.
@@ -36,7 +37,7 @@ func addOp(row, column string, delta int64) engine.Op {
 	return engine.Op{Table: "hits", Row: row, Family: family, Qualifier: qualifier, Delta: delta}
 }
 
-func putOp(row, column string, v engine.Value) engine.Op {
+func putOp(row, column string, v datum.Value) engine.Op {
 	op := addOp(row, column, 0)
 	op.Kind, op.Value = engine.OpPut, v
 	return op
@@ -85,7 +86,7 @@ func TestIncrementsAsInHBase(t *testing.T) {
 	wantValues(t, s, "", []int64{5}, addOp("q", "pv:a", 5))
 	wantValues(t, s, "", []int64{10, 0, 5}, addOp("q", "pv:a", 5), deleteRow, addOp("q", "pv:a", 5))
 
-	wantValues(t, s, "", []int64{0, 0}, putOp("w", "pv:text", engine.StringValue("12345678")), putOp("w", "pv:raw", engine.BytesValue([]byte{0, 0, 0, 0, 0, 0, 1, 0})))
+	wantValues(t, s, "", []int64{0, 0}, putOp("w", "pv:text", datum.StringValue("12345678")), putOp("w", "pv:raw", datum.BytesValue([]byte{0, 0, 0, 0, 0, 0, 1, 0})))
 	wantValues(t, s, "", []int64{257}, addOp("w", "pv:raw", 1))
 	wantRefusal(t, s, fault.Precondition, "Field is not a long, it's 8 bytes wide", addOp("w", "pv:text", 1))
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"counterd/base/datum"
 	"counterd/engine"
 )
 
@@ -79,9 +80,9 @@ func TestPowerCutTakesBackNothingAnswered(t *testing.T) {
 }
 
 func onesRun(cells int) engine.Run {
-	return engine.Run{Table: "rollup", Family: "c", Size: cells, Cells: func(emit func([]byte, string, engine.Value)) {
+	return engine.Run{Table: "rollup", Family: "c", Size: cells, Cells: func(emit func([]byte, string, datum.Value)) {
 		for i := range cells {
-			emit(fmt.Appendf(nil, "%06d", i), "n", engine.IntValue(1))
+			emit(fmt.Appendf(nil, "%06d", i), "n", datum.IntValue(1))
 		}
 	}}
 }

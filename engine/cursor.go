@@ -3,7 +3,8 @@ package engine
 import (
 	"bytes"
 
-	"counterd/internal/clock"
+	"counterd/base/clock"
+	"counterd/base/datum"
 )
 
 // Cell is one cell of a table.
@@ -11,7 +12,7 @@ type Cell struct {
 	Row       []byte
 	Family    *Family
 	Qualifier []byte
-	Value     Value
+	Value     datum.Value
 	// Time is that of the last write, in Unix milliseconds.
 	Time int64
 }

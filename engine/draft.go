@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"counterd/internal/fault"
+	"counterd/base/fault"
 )
 
 // Draft gathers changes to any number of tables and state records, and commits

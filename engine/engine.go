@@ -19,8 +19,8 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"counterd/internal/clock"
-	"counterd/internal/fault"
+	"counterd/base/clock"
+	"counterd/base/fault"
 )
 
 // Options configure an engine. Every zero field has a working default.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"counterd/internal/fault"
+	"counterd/base/fault"
 )
 
 // ErrCursorLost is wrapped by the error for a position that the feed cannot go on from.

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"counterd/base/datum"
 	"counterd/engine"
 	"counterd/engine/enginetest"
 )
@@ -53,9 +54,9 @@ func readFeed(e *engine.Engine, pos engine.FeedPosition, visit func(*engine.Chan
 
 func commitRun(e *engine.Engine, rows int) error {
 	_, err := e.Commit(&engine.Batch{Owner: "us", Runs: []engine.Run{{Table: "rollup", Family: "c", Size: rows,
-		Cells: func(emit func([]byte, string, engine.Value)) {
+		Cells: func(emit func([]byte, string, datum.Value)) {
 			for i := range rows {
-				emit(fmt.Appendf(nil, "%06d", i), "n", engine.IntValue(1))
+				emit(fmt.Appendf(nil, "%06d", i), "n", datum.IntValue(1))
 			}
 		}}}})
 	return err
@@ -75,7 +76,7 @@ func TestFeedRecordsEveryKindOfChangeAndNothingElse(t *testing.T) {
 	noError(t, err)
 	s.Advance(time.Hour)
 	s.SweepNow(t.Context())
-	dated := putOp("r\x00", "pv:b", engine.StringValue("v"))
+	dated := putOp("r\x00", "pv:b", datum.StringValue("v"))
 	dated.Time = new(int64(7))
 	wantValues(t, s, "", make([]int64, 5), dated,
 		engine.Op{Kind: engine.OpDeleteCell, Table: "hits", Row: "r", Family: "pv", Qualifier: "b"},

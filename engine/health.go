@@ -7,7 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"counterd/internal/fault"
+	"counterd/base/fault"
 )
 
 type health struct {

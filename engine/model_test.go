@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"counterd/base/datum"
 	"counterd/engine"
 )
 
@@ -30,7 +31,7 @@ func TestCacheAndRedoRecordsMatchAMap(t *testing.T) {
 					op = engine.Op{Kind: engine.OpDeleteRange, Table: "hits", Row: row, End: engine.PrefixEnd(row)}
 					maps.DeleteFunc(want, func(cell, _ string) bool { return strings.HasPrefix(cell, row) })
 				case choice == 1:
-					op, want[cell] = putOp(row, "pv:a", engine.StringValue("text")), "text"
+					op, want[cell] = putOp(row, "pv:a", datum.StringValue("text")), "text"
 				case choice == 2 || err != nil && want[cell] != "":
 					op.Kind = engine.OpDeleteCell
 					delete(want, cell)

@@ -8,20 +8,21 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"counterd/internal/clock"
-	"counterd/internal/fault"
+	"counterd/base/clock"
+	"counterd/base/datum"
+	"counterd/base/fault"
 )
 
 // cellState is a cell as a commit sees it.
 type cellState struct {
-	kind    Kind // zero if there is no cell
+	kind    datum.Kind // zero if there is no cell
 	count   int64
 	data    []byte // for kinds other than KindInt
 	written int64
 }
 
 func (c *cellState) appendStored(dst []byte) []byte {
-	if dst = appendStored(dst, Value{c.kind, c.data}, c.written); c.kind == KindInt {
+	if dst = appendStored(dst, datum.Value{Kind: c.kind, Data: c.data}, c.written); c.kind == datum.KindInt {
 		dst = binary.AppendVarint(dst, c.count)
 	}
 	return dst
@@ -161,33 +162,33 @@ func (c *commit) add(s *slot, op *Op) (int64, error) {
 	}
 	switch {
 	case !alive:
-	case s.kind == KindInt:
+	case s.kind == datum.KindInt:
 		before = s.count
 	default:
 		var err error
-		if before, err = (Value{s.kind, s.data}).Counter(); err != nil {
+		if before, err = (datum.Value{Kind: s.kind, Data: s.data}).Counter(); err != nil {
 			return 0, fmt.Errorf("%s: %w", op.place(), err)
 		}
 	}
-	after, fits := addInt64(before, op.Delta)
+	after, fits := datum.AddInt64(before, op.Delta)
 	if op.Delta > 0 && op.Max != nil && (!fits || after > *op.Max) || op.Delta < 0 && op.Min != nil && (!fits || after < *op.Min) {
 		return 0, fault.Precondition.Errorf("%w", &CapError{*op, before})
 	}
 	if !fits {
 		return 0, fault.OutOfRange.Errorf("%s is %d: adding %d would overflow an int64", op.place(), before, op.Delta)
 	}
-	c.set(s, cellState{kind: KindInt, count: after, written: written})
+	c.set(s, cellState{kind: datum.KindInt, count: after, written: written})
 	return after, nil
 }
 
-func newCellState(v Value, written int64) cellState {
-	if v.Kind == KindInt {
-		return cellState{kind: KindInt, count: v.Int(), written: written}
+func newCellState(v datum.Value, written int64) cellState {
+	if v.Kind == datum.KindInt {
+		return cellState{kind: datum.KindInt, count: v.Int(), written: written}
 	}
 	return cellState{kind: v.Kind, data: v.Data, written: written}
 }
 
-func (c *commit) put(s *slot, v Value, written int64) { c.set(s, newCellState(v, written)) }
+func (c *commit) put(s *slot, v datum.Value, written int64) { c.set(s, newCellState(v, written)) }
 
 func (c *commit) set(s *slot, cell cellState) {
 	if c.Settle != nil { // otherwise a failure discards the whole commit

@@ -10,7 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/sstable"
 
-	"counterd/internal/cores"
+	"counterd/base/cores"
 )
 
 // PebbleMemory returns the part of [Options.Memory] that Pebble holds. It lies

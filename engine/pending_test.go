@@ -16,6 +16,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
+	"counterd/base/datum"
 	"counterd/engine"
 	"counterd/engine/enginetest"
 )
@@ -29,9 +30,9 @@ func openOwned(t *testing.T, names ...string) *enginetest.Store {
 }
 
 func runOf(table string, deltas map[string]int64) engine.Run {
-	return engine.Run{Table: table, Family: "c", Size: len(deltas), Cells: func(emit func([]byte, string, engine.Value)) {
+	return engine.Run{Table: table, Family: "c", Size: len(deltas), Cells: func(emit func([]byte, string, datum.Value)) {
 		for _, row := range slices.Sorted(maps.Keys(deltas)) {
-			emit([]byte(row), "n", engine.IntValue(deltas[row]))
+			emit([]byte(row), "n", datum.IntValue(deltas[row]))
 		}
 	}}
 }

@@ -11,7 +11,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"counterd/internal/fault"
+	"counterd/base/datum"
+	"counterd/base/fault"
 )
 
 // CounterRef names a counter.
@@ -36,7 +37,7 @@ func (r *CounterRef) Resolve(t *Table) (f *Family, qualifier string, err error) 
 }
 
 // Count reads the counter's cell.
-func (r *CounterRef) Count(v Value) (int64, error) {
+func (r *CounterRef) Count(v datum.Value) (int64, error) {
 	count, err := v.Counter()
 	if err != nil {
 		return 0, fmt.Errorf("column %.100q of row %.100q: %w", r.Column, r.Row, err)
@@ -93,10 +94,10 @@ func (e *Engine) ReadCounters(refs []CounterRef, visit func(i int, count int64, 
 		switch s := &r.slots[i]; {
 		case s.kind == 0 || s.family.expired(s.written, now):
 			visit(i, 0, false)
-		case s.kind == KindInt:
+		case s.kind == datum.KindInt:
 			visit(i, s.count, true)
 		default:
-			count, err := refs[i].Count(Value{s.kind, s.data})
+			count, err := refs[i].Count(datum.Value{Kind: s.kind, Data: s.data})
 			if err != nil {
 				return &ReadError{i, err}
 			}

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"counterd/base/datum"
+
 	"github.com/cockroachdb/pebble/v2"
 )
 
@@ -43,7 +45,7 @@ const (
 
 // deferCounters adds the commit's redo record to batch, if it should have one.
 func (c *commit) deferCounters(batch *pebble.Batch) {
-	deferrable := func(s *slot) bool { return s.dirty && s.kind == KindInt && s.table.Owner == "" }
+	deferrable := func(s *slot) bool { return s.dirty && s.kind == datum.KindInt && s.table.Owner == "" }
 	counters, must, blocked := 0, false, false
 	for i := range c.slots {
 		s := &c.slots[i]
@@ -117,7 +119,7 @@ func (e *Engine) writeBackLocked() {
 	var key, stored []byte
 	for _, rank := range r.ranks {
 		c := r.columns[rank.index]
-		cell := cellState{kind: KindInt, count: c.count, written: c.written}
+		cell := cellState{kind: datum.KindInt, count: c.count, written: c.written}
 		key, stored = append(key[:0], c.key...), cell.appendStored(stored[:0])
 		_ = batch.Set(key, stored, nil)
 	}

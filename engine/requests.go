@@ -3,7 +3,8 @@ package engine
 import (
 	"encoding/binary"
 
-	"counterd/internal/fault"
+	"counterd/base/datum"
+	"counterd/base/fault"
 )
 
 // requests holds a cell for each request id, so ids are locked, expired and
@@ -32,7 +33,7 @@ func checkRequestID(id string) error {
 	return nil
 }
 
-func encodeReceipt(w *Write, earlier []Result, values []int64) Value {
+func encodeReceipt(w *Write, earlier []Result, values []int64) datum.Value {
 	var answer []byte
 	if w.Answer != nil {
 		answer = w.Answer(earlier)
@@ -42,7 +43,7 @@ func encodeReceipt(w *Write, earlier []Result, values []int64) Value {
 	for _, value := range values {
 		data = binary.AppendVarint(data, value)
 	}
-	return BytesValue(data)
+	return datum.BytesValue(data)
 }
 
 // decodeReceipt fills values and returns the answer, if the receipt is w's.

@@ -12,8 +12,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"golang.org/x/sync/errgroup"
 
-	"counterd/internal/cores"
-	"counterd/internal/fault"
+	"counterd/base/cores"
+	"counterd/base/datum"
+	"counterd/base/fault"
 )
 
 // bulkCells is the size from which runs go straight into sorted files, and not
@@ -52,9 +53,9 @@ func (c *commit) emit(run Run, write func(key, value []byte)) error {
 		return fault.Precondition.Errorf("table %q has no owner, so it takes no runs", t.Name)
 	}
 	var key []byte
-	stored := appendStored(nil, Value{}, c.Time.Now)
+	stored := appendStored(nil, datum.Value{}, c.Time.Now)
 	header := len(stored)
-	run.Cells(func(row []byte, qualifier string, v Value) {
+	run.Cells(func(row []byte, qualifier string, v datum.Value) {
 		key = appendCellKey(key[:0], t, row, family, qualifier)
 		stored[0] = byte(v.Kind)
 		stored = append(stored[:header], v.Data...)

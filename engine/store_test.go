@@ -14,8 +14,9 @@ import (
 	"testing"
 	"time"
 
+	"counterd/base/datum"
+	"counterd/base/fault"
 	"counterd/engine"
-	"counterd/internal/fault"
 )
 
 func TestRowsKeepByteOrder(t *testing.T) {
@@ -68,7 +69,7 @@ func TestExpiredCellsGiveBackTheirDisk(t *testing.T) {
 	for i := range 1500 {
 		noise := make([]byte, 8<<10)
 		_, _ = rand.Read(noise)
-		wantValues(t, s, "", []int64{0}, putOp(fmt.Sprint(i), "pv:a", engine.BytesValue(noise)))
+		wantValues(t, s, "", []int64{0}, putOp(fmt.Sprint(i), "pv:a", datum.BytesValue(noise)))
 	}
 	inFiles := func() (total int64) {
 		stats, err := s.Stats()
@@ -114,7 +115,7 @@ func TestOwnedTableRefusesOthersAndNeverWraps(t *testing.T) {
 	}
 	for range 2 {
 		_, err := s.Commit(&engine.Batch{Owner: "us", Runs: []engine.Run{{Table: "rollup", Family: "c", Size: 1,
-			Cells: func(emit func([]byte, string, engine.Value)) { emit([]byte("r"), "n", engine.IntValue(math.MaxInt64)) }}}})
+			Cells: func(emit func([]byte, string, datum.Value)) { emit([]byte("r"), "n", datum.IntValue(math.MaxInt64)) }}}})
 		noError(t, err)
 	}
 	if got := s.Cells("rollup")["r c:n"]; got != "overflow" {

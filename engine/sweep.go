@@ -9,8 +9,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"counterd/internal/clock"
-	"counterd/internal/fault"
+	"counterd/base/clock"
+	"counterd/base/fault"
 )
 
 // sweeper gives back the space of expired cells, deleted ranges and dropped

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"counterd/internal/fault"
+	"counterd/base/fault"
 )
 
 // Switch gives tables the cells, families, owners and notes of others, which

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -9,16 +8,14 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"counterd/internal/clock"
-	"counterd/internal/fault"
-	"counterd/internal/suggest"
+	"counterd/base/clock"
+	"counterd/base/fault"
+	"counterd/base/limits"
+	"counterd/base/suggest"
 )
 
-// Limits on a table.
-const (
-	MaxNameSize = 255
-	MaxFamilies = 100
-)
+// MaxFamilies is the most families in a table.
+const MaxFamilies = 100
 
 // Family is a declared group of columns.
 type Family struct {
@@ -106,20 +103,10 @@ func (t *Table) writableBy(owner string) error {
 	return nil
 }
 
-var tableName = regexp.MustCompile(`^([\pL\pN_]+:)?[\pL\pN_][\pL\pN_.-]*$`)
-
-// CheckTableName returns an error unless users may give a table this name.
-func CheckTableName(name string) error {
-	if len(name) > MaxNameSize || !tableName.MatchString(name) {
-		return fault.Invalid.Errorf("table name %.100q must be [namespace:]name, of up to %d letters, digits, _, . and -, and not start with . or -", name, MaxNameSize)
-	}
-	return nil
-}
-
 // Check returns an error if no table can have this spec.
 func (s TableSpec) Check() error {
 	if s.Owner == "" || !strings.Contains(s.Name, "/") {
-		if err := CheckTableName(s.Name); err != nil {
+		if err := limits.CheckTableName(s.Name); err != nil {
 			return err
 		}
 	}
@@ -128,9 +115,9 @@ func (s TableSpec) Check() error {
 	}
 	for i, f := range s.Families {
 		switch {
-		case f.Name == "" || len(f.Name) > MaxNameSize || f.Name[0] == '.' || !utf8.ValidString(f.Name) ||
+		case f.Name == "" || len(f.Name) > limits.MaxNameSize || f.Name[0] == '.' || !utf8.ValidString(f.Name) ||
 			strings.ContainsAny(f.Name, `:/\`) || strings.ContainsFunc(f.Name, unicode.IsControl):
-			return fault.Invalid.Errorf(`family name %.100q must be 1 to %d bytes of text with no :, /, \, control character or leading dot`, f.Name, MaxNameSize)
+			return fault.Invalid.Errorf(`family name %.100q must be 1 to %d bytes of text with no :, /, \, control character or leading dot`, f.Name, limits.MaxNameSize)
 		case f.TTL < 0:
 			return fault.Invalid.Errorf("family %q has a negative TTL", f.Name)
 		case slices.ContainsFunc(s.Families[:i], func(other Family) bool { return other.Name == f.Name }):

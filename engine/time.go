@@ -7,7 +7,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"counterd/internal/clock"
+	"counterd/base/clock"
 )
 
 const (

@@ -6,7 +6,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"counterd/internal/clock"
+	"counterd/base/clock"
+	"counterd/base/datum"
 )
 
 // pointReads uses bloom filters on every level, which Pebble's Get does not.
@@ -79,9 +80,9 @@ func (v *View) Tables() []*Table { return v.catalog.sorted() }
 
 // Get returns a cell's value and the time of its last write. The value has no
 // kind if there is no such cell, and is valid until the view's next read.
-func (v *View) Get(t *Table, row string, f *Family, qualifier string) (value Value, written int64, err error) {
+func (v *View) Get(t *Table, row string, f *Family, qualifier string) (value datum.Value, written int64, err error) {
 	if err := t.Usable(); err != nil {
-		return Value{}, 0, err
+		return datum.Value{}, 0, err
 	}
 	v.key = appendCellKey(v.key[:0], t, row, f, qualifier)
 	stored, err := seekExact(v.it, v.key)
@@ -89,10 +90,10 @@ func (v *View) Get(t *Table, row string, f *Family, qualifier string) (value Val
 		stored = v.withPending(v.key, stored)
 	}
 	if stored == nil {
-		return Value{}, 0, err
+		return datum.Value{}, 0, err
 	}
 	if value, written = decodeStored(stored); f.expired(written, v.now) {
-		return Value{}, 0, nil
+		return datum.Value{}, 0, nil
 	}
 	return value, written, nil
 }

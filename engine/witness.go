@@ -6,6 +6,8 @@ import (
 	"io"
 	"io/fs"
 
+	"counterd/base/datum"
+
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -34,7 +36,7 @@ func (e *Engine) markWrites() error {
 		return nil
 	}
 	// A merge, so that later marks do not make up for lost ones.
-	if err := e.db.Merge(rawKey(metaID, witnessKey), appendStored(nil, IntValue(1), 0), pebble.Sync); err != nil {
+	if err := e.db.Merge(rawKey(metaID, witnessKey), appendStored(nil, datum.IntValue(1), 0), pebble.Sync); err != nil {
 		return err
 	}
 	e.witness.covered = issued

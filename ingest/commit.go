@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"counterd/base/fault"
 	"counterd/counters"
 	"counterd/engine"
-	"counterd/internal/fault"
 )
 
 // A batch is committed when it is full, or has waited:

@@ -3,8 +3,8 @@ package ingest
 import (
 	"slices"
 
+	"counterd/base/clock"
 	"counterd/counters"
-	"counterd/internal/clock"
 )
 
 // CaughtUp says that the stream has committed all that Kafka held at a time, in

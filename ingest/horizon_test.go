@@ -8,7 +8,7 @@ import (
 
 	"counterd/counters"
 	"counterd/engine"
-	"counterd/ingest/ingesttest"
+	"counterd/internal/ingesttest"
 )
 
 func idTables(rig *ingesttest.Rig) (names []string) {

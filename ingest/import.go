@@ -6,8 +6,8 @@ import (
 	"errors"
 	"slices"
 
+	"counterd/base/fault"
 	"counterd/counters"
-	"counterd/internal/fault"
 )
 
 // ErrMoved refuses an import that expects another position than the stored one.

@@ -7,7 +7,6 @@ import (
 	"counterd/counters"
 	"counterd/counters/event"
 	"counterd/engine"
-	"counterd/internal/increments"
 )
 
 // incrementRecord is one request of a stream of increments. Only the commit can
@@ -38,7 +37,7 @@ func (s *Stream) readIncrements(from counters.Origin, records []counters.Record,
 	scanner, reject := event.NewScanner(new(event.Paths), 0), outcome.TallyNonEvents(from)
 	tables, now := s.Definition().Def.Tables, s.service.e.Clock().Read()
 	counters.EachEvent(scanner, records, reject, func(record *counters.Record, _ int, text []byte) bool {
-		if write, err := increments.ParseRecord(text, tables); err != nil {
+		if write, err := s.service.opts.ParseIncrement(text, tables); err != nil {
 			reject(record, text, counters.ReasonRefused, err)
 		} else {
 			write.Time = from.WriteTime(record, now)

@@ -16,20 +16,22 @@ import (
 	"sync"
 	"time"
 
+	"counterd/base/cores"
+	"counterd/base/fault"
+	"counterd/base/suggest"
 	"counterd/counters"
 	"counterd/engine"
-	"counterd/internal/cores"
-	"counterd/internal/fault"
-	"counterd/internal/suggest"
 )
 
-// Options configure a [Service]. Every zero field has a working default.
+// Options configure a [Service]. Only ParseIncrement is required.
 type Options struct {
 	// Memory bounds the batches and id filters of all streams together.
 	Memory int64
 	// Workers is how many chunks of one stream may be summed at once.
 	Workers int
 	Logger  *slog.Logger
+	// ParseIncrement reads a record of a stream of increments, which may write to the given tables.
+	ParseIncrement func(text []byte, tables []string) (engine.Write, error)
 	// OnBatch is told of each commit: how many events it held and how long it took.
 	OnBatch func(stream string, events int64, took time.Duration)
 }

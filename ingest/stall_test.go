@@ -9,7 +9,7 @@ import (
 	"counterd/counters"
 	"counterd/engine"
 	"counterd/ingest"
-	"counterd/ingest/ingesttest"
+	"counterd/internal/ingesttest"
 )
 
 func soon(t *testing.T) context.Context {

@@ -11,11 +11,11 @@ import (
 	"testing"
 	"time"
 
+	"counterd/base/fault"
 	"counterd/counters"
 	"counterd/engine"
 	"counterd/ingest"
-	"counterd/ingest/ingesttest"
-	"counterd/internal/fault"
+	"counterd/internal/ingesttest"
 )
 
 const pagesConfig = `

@@ -7,7 +7,7 @@ import (
 
 	"counterd/counters"
 	"counterd/engine"
-	"counterd/ingest/ingesttest"
+	"counterd/internal/ingesttest"
 )
 
 func TestIdleIDsLastForTheirWindowAndNoLonger(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"counterd/base/fault"
 	"counterd/counters"
 	"counterd/engine"
-	"counterd/internal/fault"
 )
 
 // Limits on a Track call.

@@ -27,7 +27,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 
 	counterdv1 "counterd/api/counterd/v1"
-	"counterd/internal/suggest"
+	"counterd/base/suggest"
 )
 
 // MaxRequestBytes bounds a request, or one message of a stream.

@@ -11,9 +11,9 @@ import (
 
 	v1 "counterd/api/counterd/v1"
 	"counterd/api/counterd/v1/counterdv1connect"
-	"counterd/internal/backup"
+	"counterd/base/wholefile"
+	"counterd/engine/backup"
 	"counterd/internal/client"
-	"counterd/internal/wholefile"
 )
 
 func init() {

@@ -14,11 +14,11 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"counterd/base/suggest"
 	"counterd/counters"
 	"counterd/ingest/files"
 	"counterd/internal/output"
 	"counterd/internal/server"
-	"counterd/internal/suggest"
 )
 
 func init() {

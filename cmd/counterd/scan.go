@@ -8,9 +8,9 @@ import (
 	"time"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/hbytes"
 	"counterd/counters/event"
 	"counterd/internal/client"
-	"counterd/internal/hbytes"
 	"counterd/internal/output"
 	"counterd/internal/shell/syntax"
 )

@@ -14,7 +14,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"counterd/internal/cores"
+	"counterd/base/cores"
 	"counterd/internal/server"
 )
 

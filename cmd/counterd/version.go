@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"runtime"
 
-	"counterd/internal/version"
+	"counterd/base/version"
 )
 
 func init() { register[versionCmd](groupOperate, "version", "Print the version.") }

@@ -9,8 +9,8 @@ import (
 
 	v1 "counterd/api/counterd/v1"
 	"counterd/api/counterd/v1/counterdv1connect"
+	"counterd/base/hbytes"
 	"counterd/internal/client"
-	"counterd/internal/hbytes"
 	"counterd/internal/output"
 )
 

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"time"
 
+	"counterd/base/clock"
 	"counterd/counters/bucket"
-	"counterd/internal/clock"
 )
 
 // Errors of [ParseTime].

@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"counterd/base/clock"
 	"counterd/engine"
-	"counterd/internal/clock"
 )
 
 // Clocks are those of a machine on which tests let time pass, or set the clock wrong.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"counterd/base/clock"
 	"counterd/engine"
-	"counterd/internal/clock"
 )
 
 // T is what testing.T and rapid.T have in common.

@@ -5,8 +5,8 @@ import (
 	"sort"
 	"strings"
 
+	"counterd/base/fault"
 	"counterd/engine"
-	"counterd/internal/fault"
 )
 
 // columnSet is the wanted families in order of name. An empty one wants everything.

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"counterd/base/fault"
 	"counterd/engine"
-	"counterd/internal/fault"
 )
 
 // Filter passes the cells for which every part that is set holds.

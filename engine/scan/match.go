@@ -7,9 +7,9 @@ import (
 	"math/big"
 	"regexp"
 
-	"counterd/engine"
-	"counterd/internal/fault"
-	"counterd/internal/hbytes"
+	"counterd/base/datum"
+	"counterd/base/fault"
+	"counterd/base/hbytes"
 )
 
 // Match holds if "subject Op Operand" does.
@@ -89,14 +89,14 @@ func (c *compiler) bytesTest(m *Match) (func(subject []byte) bool, error) {
 	return func(subject []byte) bool { return pattern.Match(subject) == (op == Equal) }, nil
 }
 
-func (c *compiler) valueTest(m *Match) (func(engine.Value) bool, error) {
+func (c *compiler) valueTest(m *Match) (func(datum.Value) bool, error) {
 	if m.By == Number {
 		return numberTest(m)
 	}
 	match, err := c.bytesTest(m)
 	var buffer []byte
-	return func(value engine.Value) bool {
-		if value.Kind == engine.KindString || value.Kind == engine.KindBytes {
+	return func(value datum.Value) bool {
+		if value.Kind == datum.KindString || value.Kind == datum.KindBytes {
 			return match(value.Data)
 		}
 		buffer = appendHBaseBytes(buffer[:0], value)
@@ -104,19 +104,19 @@ func (c *compiler) valueTest(m *Match) (func(engine.Value) bool, error) {
 	}, err
 }
 
-func appendHBaseBytes(dst []byte, value engine.Value) []byte {
+func appendHBaseBytes(dst []byte, value datum.Value) []byte {
 	switch value.Kind {
-	case engine.KindInt:
+	case datum.KindInt:
 		return hbytes.AppendInt(dst, value.Int())
-	case engine.KindDouble:
+	case datum.KindDouble:
 		return hbytes.AppendDouble(dst, value.Double())
-	case engine.KindBool:
+	case datum.KindBool:
 		return hbytes.AppendBool(dst, value.Bool())
-	case engine.KindTime:
+	case datum.KindTime:
 		return hbytes.AppendInt(dst, value.Time().UnixMilli())
-	case engine.KindDecimal, engine.KindSum, engine.KindMin, engine.KindMax:
+	case datum.KindDecimal, datum.KindSum, datum.KindMin, datum.KindMax:
 		return hbytes.AppendDecimal(dst, value.String())
-	case engine.KindUnique:
+	case datum.KindUnique:
 		count, _ := value.Uniques()
 		return hbytes.AppendInt(dst, count)
 	}
@@ -124,18 +124,18 @@ func appendHBaseBytes(dst []byte, value engine.Value) []byte {
 }
 
 // numberTest is exact, but for doubles, which meet the double nearest to the operand.
-func numberTest(m *Match) (func(engine.Value) bool, error) {
+func numberTest(m *Match) (func(datum.Value) bool, error) {
 	exact, err := parseNumber(m.Operand)
 	if err != nil {
 		return nil, err
 	}
 	double, _ := exact.Float64()
 	isInt := exact.IsInt() && exact.Num().IsInt64()
-	return func(value engine.Value) bool {
+	return func(value datum.Value) bool {
 		switch value.Kind {
-		case engine.KindDouble:
+		case datum.KindDouble:
 			return !math.IsNaN(value.Double()) && m.Op.holds(cmp.Compare(value.Double(), double))
-		case engine.KindInt, engine.KindBytes:
+		case datum.KindInt, datum.KindBytes:
 			n, err := value.Counter()
 			if isInt {
 				return err == nil && m.Op.holds(cmp.Compare(n, exact.Num().Int64()))
@@ -149,7 +149,7 @@ func numberTest(m *Match) (func(engine.Value) bool, error) {
 }
 
 func parseNumber(text string) (*big.Rat, error) {
-	if _, err := engine.DecimalValue(text); err != nil { // which also bounds the exponent
+	if _, err := datum.DecimalValue(text); err != nil { // which also bounds the exponent
 		return nil, err
 	}
 	number, _ := new(big.Rat).SetString(text)

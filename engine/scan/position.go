@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 
-	"counterd/internal/fault"
+	"counterd/base/fault"
 )
 
 // Position is the place just after a cell or, with no Column, after a whole row.

@@ -11,8 +11,8 @@ import (
 	"errors"
 	"math"
 
+	"counterd/base/fault"
 	"counterd/engine"
-	"counterd/internal/fault"
 )
 
 // Limits on a [Spec].

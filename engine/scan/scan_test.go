@@ -7,6 +7,7 @@ import (
 	"math"
 	"testing"
 
+	"counterd/base/datum"
 	"counterd/engine"
 )
 
@@ -124,20 +125,20 @@ func TestCancelEndsAScanThatFindsNothing(t *testing.T) {
 }
 
 func TestNumbersAreComparedExactly(t *testing.T) {
-	decimal, _ := engine.DecimalValue("9007199254740993.000000000000000001")
+	decimal, _ := datum.DecimalValue("9007199254740993.000000000000000001")
 	for _, c := range []struct {
-		value engine.Value
+		value datum.Value
 		match Match
 		want  bool
 	}{
-		{engine.IntValue(9007199254740993), Match{Greater, Number, "9007199254740992"}, true},
-		{engine.IntValue(math.MaxInt64), Match{Less, Number, "9223372036854775808"}, true},
-		{engine.IntValue(-1), Match{Less, Number, "-.5"}, true},
+		{datum.IntValue(9007199254740993), Match{Greater, Number, "9007199254740992"}, true},
+		{datum.IntValue(math.MaxInt64), Match{Less, Number, "9223372036854775808"}, true},
+		{datum.IntValue(-1), Match{Less, Number, "-.5"}, true},
 		{decimal, Match{Greater, Number, "9007199254740993."}, true},
-		{engine.DoubleValue(0.1), Match{Equal, Number, "0.1"}, true},
-		{engine.DoubleValue(math.NaN()), Match{Less, Number, "0"}, false},
-		{engine.StringValue("10"), Match{Greater, Number, "9"}, true},
-		{engine.StringValue("ten"), Match{NotEqual, Number, "9"}, false},
+		{datum.DoubleValue(0.1), Match{Equal, Number, "0.1"}, true},
+		{datum.DoubleValue(math.NaN()), Match{Less, Number, "0"}, false},
+		{datum.StringValue("10"), Match{Greater, Number, "9"}, true},
+		{datum.StringValue("ten"), Match{NotEqual, Number, "9"}, false},
 	} {
 		if test, err := numberTest(&c.match); err != nil || test(c.value) != c.want {
 			t.Errorf("%v against %v: want %t (%v)", c.value, c.match, c.want, err)

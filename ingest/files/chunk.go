@@ -3,8 +3,8 @@ package files
 import (
 	"bytes"
 
+	"counterd/base/fault"
 	"counterd/counters"
-	"counterd/internal/fault"
 )
 
 // Limits on a chunk.

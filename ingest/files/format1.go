@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"slices"
 
-	"counterd/internal/decimal"
+	"counterd/base/decimal"
 )
 
 // format1Totals tells what became of the totals among records that were taken in

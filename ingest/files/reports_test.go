@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"counterd/base/decimal"
 	"counterd/counters"
-	"counterd/internal/decimal"
 )
 
 // readReport imports a table as a file and as a pipe, which must agree, and returns its records.

@@ -11,9 +11,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
+	"counterd/base/clock"
 	"counterd/ingest"
 	"counterd/ingest/kafka/wire"
-	"counterd/internal/clock"
 )
 
 // Position is all that is stored about one partition.

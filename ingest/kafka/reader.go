@@ -14,10 +14,10 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"counterd/base/cores"
 	"counterd/counters"
 	"counterd/ingest"
 	"counterd/ingest/kafka/wire"
-	"counterd/internal/cores"
 )
 
 // ReaderOptions say what a reader reads.

@@ -4,10 +4,10 @@ import (
 	"context"
 	"sync"
 
+	"counterd/base/fault"
 	"counterd/counters"
 	"counterd/ingest"
 	"counterd/ingest/files"
-	"counterd/internal/fault"
 )
 
 // FilesWanted asks the caller for the imported files that it has, through

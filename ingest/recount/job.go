@@ -11,10 +11,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"counterd/base/fault"
 	"counterd/counters"
 	"counterd/ingest"
 	"counterd/ingest/kafka"
-	"counterd/internal/fault"
 )
 
 // Progress is how far a job has come.

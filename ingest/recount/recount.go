@@ -18,13 +18,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"counterd/base/cores"
+	"counterd/base/fault"
+	"counterd/base/suggest"
 	"counterd/counters"
 	"counterd/engine"
 	"counterd/ingest"
 	"counterd/ingest/kafka"
-	"counterd/internal/cores"
-	"counterd/internal/fault"
-	"counterd/internal/suggest"
 )
 
 // Config sets up a [Service]. Every field but Switched is required.

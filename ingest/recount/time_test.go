@@ -12,7 +12,7 @@ import (
 
 	v1 "counterd/api/counterd/v1"
 	rpc "counterd/api/counterd/v1/counterdv1connect"
-	"counterd/internal/backup"
+	"counterd/engine/backup"
 	"counterd/internal/client"
 )
 

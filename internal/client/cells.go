@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 
 	pb "counterd/api/counterd/v1"
-	"counterd/internal/hbytes"
+	"counterd/base/hbytes"
 	"counterd/internal/output"
 )
 

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize"
+	"counterd/base/limits"
 
-	"counterd/engine"
+	"github.com/dustin/go-humanize"
 )
 
 // Feed sets up the change feed.
@@ -80,7 +80,7 @@ func (c *Config) readIndexes(n node) {
 }
 
 func readTableName(n node) string {
-	if err := engine.CheckTableName(n.text()); err != nil {
+	if err := limits.CheckTableName(n.text()); err != nil {
 		n.failf("%v", err)
 	}
 	return n.Value

@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/common/model"
 	"go.yaml.in/yaml/v3"
 
-	"counterd/internal/suggest"
+	"counterd/base/suggest"
 )
 
 // Aliases let a small file stand for a huge one, or for an endless one.

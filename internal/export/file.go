@@ -11,7 +11,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
-	"counterd/internal/wholefile"
+	"counterd/base/wholefile"
 )
 
 var (

@@ -14,7 +14,7 @@ import (
 
 	"counterd/api/codec"
 	v1 "counterd/api/counterd/v1"
-	"counterd/internal/decimal"
+	"counterd/base/decimal"
 	"counterd/internal/output"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	v1 "counterd/api/counterd/v1"
-	"counterd/internal/decimal"
+	"counterd/base/decimal"
 )
 
 // Readers skip a row group or a page by its bounds, so wrong ones lose rows in silence.

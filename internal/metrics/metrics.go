@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"counterd/internal/version"
+	"counterd/base/version"
 )
 
 // Metrics is one server's registry, and what is measured as it happens.

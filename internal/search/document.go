@@ -13,6 +13,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"counterd/base/datum"
 	"counterd/counters"
 	"counterd/counters/bucket"
 	"counterd/engine"
@@ -144,17 +145,17 @@ func (e *encoder) addCell(cell *engine.Cell) {
 	e.value = v.AppendText(e.value[:0])
 	t := typeText // also for the numbers and times that no field of their type can hold
 	switch v.Kind {
-	case engine.KindInt:
+	case datum.KindInt:
 		t = typeLong
-	case engine.KindBool:
+	case datum.KindBool:
 		t = typeBoolean
-	case engine.KindBytes:
+	case datum.KindBytes:
 		t, suffix = typeKeyword, "@base64"
-	case engine.KindTime:
+	case datum.KindTime:
 		if year := v.Time().Year(); year >= 1 && year <= 9999 {
 			t = typeDate
 		}
-	case engine.KindDouble, engine.KindDecimal:
+	case datum.KindDouble, datum.KindDecimal:
 		if f, err := strconv.ParseFloat(string(e.value), 64); err == nil && !math.IsInf(f, 0) && !math.IsNaN(f) {
 			// A decimal keeps its digits, unless it is spelt as JSON or the cluster's parser would refuse.
 			if t = typeDouble; len(e.value) > 100 || !json.Valid(e.value) {

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/datum"
+	"counterd/base/limits"
 	"counterd/engine"
 	"counterd/internal/server"
 	"counterd/internal/server/servertest"
@@ -35,26 +37,26 @@ func TestDocumentIsTheWholeCurrentRow(t *testing.T) {
 func TestEachTypeHasItsField(t *testing.T) {
 	w := newWorld(t)
 	w.start()
-	decimal := func(text string) engine.Value {
-		v, err := engine.DecimalValue(text)
+	decimal := func(text string) datum.Value {
+		v, err := datum.DecimalValue(text)
 		w.must(err)
 		return v
 	}
 	for i, c := range []struct {
-		value        engine.Value
+		value        datum.Value
 		field, holds string
 	}{
-		{engine.IntValue(7), "x", "7"},
-		{engine.StringValue("123"), "x@text", `"123"`},
-		{engine.DoubleValue(1.5), "x@double", "1.5"},
+		{datum.IntValue(7), "x", "7"},
+		{datum.StringValue("123"), "x@text", `"123"`},
+		{datum.DoubleValue(1.5), "x@double", "1.5"},
 		{decimal("1.50"), "x@double", "1.50"},
 		{decimal("+.5"), "x@double", "0.5"},
 		{decimal("1e999"), "x@text", `"1e999"`},
-		{engine.DoubleValue(math.NaN()), "x@text", `"NaN"`},
-		{engine.BoolValue(true), "x@boolean", "true"},
-		{engine.BytesValue([]byte{0, 255}), "x@base64", `"AP8="`},
-		{engine.TimeValue(time.Unix(1796101200, 5)), "x@date", `"2026-12-01T05:00:00.000000005Z"`},
-		{engine.StringValue(strings.Repeat("長", 20_000)), "x@text", `"` + strings.Repeat("長", 20_000) + `"`},
+		{datum.DoubleValue(math.NaN()), "x@text", `"NaN"`},
+		{datum.BoolValue(true), "x@boolean", "true"},
+		{datum.BytesValue([]byte{0, 255}), "x@base64", `"AP8="`},
+		{datum.TimeValue(time.Unix(1796101200, 5)), "x@date", `"2026-12-01T05:00:00.000000005Z"`},
+		{datum.StringValue(strings.Repeat("長", 20_000)), "x@text", `"` + strings.Repeat("長", 20_000) + `"`},
 	} {
 		if i == 3 {
 			w.start() // the fields are read back from the mapping
@@ -75,7 +77,7 @@ func TestAnyKeyAndColumnCanBeIndexed(t *testing.T) {
 	w := newWorld(t)
 	w.start()
 	long := strings.Repeat("k", 600)
-	rows := []string{"a/b \"c\"\n", "\xff\x00", "\xff\x01", "é", long + "1", long + "2", strings.Repeat("é", engine.MaxRowSize/2), "sha256:00", "007", "7"}
+	rows := []string{"a/b \"c\"\n", "\xff\x00", "\xff\x01", "é", long + "1", long + "2", strings.Repeat("é", limits.MaxRowSize/2), "sha256:00", "007", "7"}
 	for _, row := range rows {
 		for _, column := range []string{"info:clicks", "info:clicks.us", "info:.", "info:", "info: ", "info:%", "info:a@b", "info:\xff\"\\", "info:名", "row:x", "_id:x"} {
 			w.write(putText(row, column, "v"))
@@ -96,7 +98,7 @@ func TestColumnsPastTheFieldLimitAreKept(t *testing.T) {
 	w.start()
 	var ops []engine.Op
 	for i := range 1200 {
-		ops = append(ops, put("wide", fmt.Sprintf("info:n%04d", i), engine.IntValue(int64(i))))
+		ops = append(ops, put("wide", fmt.Sprintf("info:n%04d", i), datum.IntValue(int64(i))))
 	}
 	w.write(ops...)
 	w.settle()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/datum"
 	"counterd/engine"
 )
 
@@ -230,7 +231,7 @@ func randomOp(rng *rand.Rand) engine.Op {
 	case n < 35:
 		return putText(row, column, fmt.Sprint("v", rng.Int()))
 	case n < 50:
-		return put(row, column, engine.IntValue(rng.Int64()))
+		return put(row, column, datum.IntValue(rng.Int64()))
 	case n < 70:
 		return engine.Op{Table: "stu", Row: row, Family: "info", Qualifier: "n", Delta: rng.Int64N(100)}
 	case n < 88:

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/hbytes"
 	"counterd/engine"
-	"counterd/internal/hbytes"
 )
 
 // shown is the copy of a mirror's state that other goroutines read.

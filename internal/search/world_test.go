@@ -18,6 +18,7 @@ import (
 	"time"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/datum"
 	"counterd/engine"
 	"counterd/engine/enginetest"
 	"counterd/internal/config"
@@ -107,15 +108,15 @@ func (w *world) apply(file string) {
 	w.must(w.service.Apply(setup, w.store.Draft()))
 }
 
-func put(row, column string, value engine.Value) engine.Op {
+func put(row, column string, value datum.Value) engine.Op {
 	family, qualifier := engine.SplitColumn(column)
 	return engine.Op{Kind: engine.OpPut, Table: "stu", Row: row, Family: family, Qualifier: qualifier, Value: value}
 }
 
-func putText(row, column, text string) engine.Op { return put(row, column, engine.StringValue(text)) }
+func putText(row, column, text string) engine.Op { return put(row, column, datum.StringValue(text)) }
 
 func remove(kind engine.OpKind, row, column string) engine.Op {
-	op := put(row, column, engine.Value{})
+	op := put(row, column, datum.Value{})
 	op.Kind = kind
 	return op
 }

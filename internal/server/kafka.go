@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 
+	"counterd/base/fault"
 	"counterd/ingest/kafka"
 	"counterd/internal/config"
-	"counterd/internal/fault"
 )
 
 // newKafka returns a client that has not connected yet, or nil if there are no brokers.

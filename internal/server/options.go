@@ -62,21 +62,9 @@ func (o *Options) setDefaults() {
 }
 
 // The shares of Memory. The rest is for replies, and room for the garbage collector.
-func (o *Options) engineMemory() int64  { return o.Memory * 5 / 16 }
 func (o *Options) batchMemory() int64   { return o.Memory * 5 / 16 }
 func (o *Options) kafkaMemory() int64   { return o.Memory * 2 / 16 }
 func (o *Options) requestMemory() int64 { return o.Memory / 16 }
 
 // maxConnections leaves one for every call and stream, and some for those that are to be refused.
 func (o *Options) maxConnections() int { return max(int(o.Memory>>17), 3*o.MaxCalls) }
-
-// GoMemoryLimit is the limit for Go's runtime that keeps the process within
-// Memory, beside the program's code and what Pebble holds outside the heap.
-func (o *Options) GoMemoryLimit() int64 {
-	const code = 40 << 20
-	limit := o.Memory*15/16 - code
-	if engine.PebbleIsOffHeap {
-		limit -= engine.PebbleMemory(o.engineMemory()) * 9 / 8 // with malloc's own waste
-	}
-	return limit
-}

@@ -15,21 +15,23 @@ import (
 	"time"
 
 	"counterd/api"
+	"counterd/api/increments"
 	"counterd/api/router"
+	"counterd/base/fault"
+	"counterd/base/version"
 	"counterd/engine"
 	"counterd/ingest"
 	"counterd/ingest/recount"
 	"counterd/internal/config"
-	"counterd/internal/fault"
 	"counterd/internal/metrics"
 	"counterd/internal/search"
-	"counterd/internal/version"
 )
 
 // Server is a running counterd.
 type Server struct {
 	options  Options
 	url      string
+	budget   budget
 	engine   *engine.Engine
 	ingest   *ingest.Service
 	sources  *sources
@@ -52,7 +54,7 @@ type Server struct {
 // Start opens the store, applies the config and serves. The caller must Close the server.
 func Start(options Options) (*Server, error) {
 	options.setDefaults()
-	s := &Server{options: options, metrics: metrics.New(), failed: make(chan error, 1)}
+	s := &Server{options: options, budget: newBudget(options.workMemory()), metrics: metrics.New(), failed: make(chan error, 1)}
 	if err := s.start(); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -78,7 +80,9 @@ func (s *Server) start() error {
 		AnyHost: s.options.NoAuth, MaxCalls: s.options.MaxCalls, MaxConnections: s.options.maxConnections(), MaxBytes: s.options.requestMemory(),
 		ClientTimeout: s.options.ClientTimeout, Code: api.Code, Corrupt: s.engine.Corrupt, Metrics: s.metrics, Log: s.options.Log,
 	})
-	s.ingest = ingest.NewService(s.engine, ingest.Options{Memory: s.options.batchMemory(), Logger: s.options.Log, OnBatch: s.metrics.ObserveBatch})
+	s.ingest = ingest.NewService(s.engine, ingest.Options{
+		Memory: s.options.batchMemory(), Logger: s.options.Log, ParseIncrement: increments.ParseRecord, OnBatch: s.metrics.ObserveBatch,
+	})
 	s.onClose(s.closeIngest)
 	s.sources = &sources{log: s.options.Log, clock: s.engine.Clock(), pause: min(s.options.TidyPause, 5*time.Second), stopping: s.router.Stopping(), streams: s.ingest}
 	s.onClose(func() error { s.sources.current.Load().close(); return nil })
@@ -104,7 +108,7 @@ func (s *Server) start() error {
 
 func (s *Server) openEngine() (err error) {
 	options := engine.Options{
-		Memory: s.options.engineMemory(), MinFreeDisk: s.options.MinFreeDisk, Logger: s.options.Log,
+		Memory: s.options.cacheMemory(), MinFreeDisk: s.options.MinFreeDisk, Logger: s.options.Log,
 		OnCommit: s.metrics.ObserveCommit, OnLockWait: s.metrics.ObserveLockWait,
 		TrustClock: s.options.TrustClock, Horizon: s.horizon,
 	}

@@ -11,11 +11,11 @@ import (
 
 	"counterd/api"
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/clock"
+	"counterd/base/fault"
 	"counterd/ingest"
 	"counterd/ingest/kafka"
-	"counterd/internal/clock"
 	"counterd/internal/config"
-	"counterd/internal/fault"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/fault"
 	"counterd/ingest/kafka"
-	"counterd/internal/fault"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"counterd/base/suggest"
 	"counterd/internal/shell/syntax"
-	"counterd/internal/suggest"
 )
 
 // arguments hands a command its arguments in order. It keeps the first fault,

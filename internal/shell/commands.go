@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"counterd/base/suggest"
 	"counterd/internal/shell/syntax"
-	"counterd/internal/suggest"
 )
 
 // action carries out a statement whose arguments were all found valid.

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/term"
 
 	pb "counterd/api/counterd/v1"
+	"counterd/base/hbytes"
 	"counterd/internal/client"
-	"counterd/internal/hbytes"
 	"counterd/internal/output"
 	"counterd/internal/shell/syntax"
 )

@@ -12,10 +12,10 @@ import (
 	"strings"
 
 	pb "counterd/api/counterd/v1"
+	"counterd/base/hbytes"
+	"counterd/base/suggest"
 	"counterd/internal/client"
-	"counterd/internal/hbytes"
 	"counterd/internal/shell/syntax"
-	"counterd/internal/suggest"
 )
 
 // reading is what get, scan and count are asked to read, and how to show it.

@@ -17,10 +17,10 @@ import (
 
 	"connectrpc.com/connect"
 
+	"counterd/base/suggest"
 	"counterd/internal/client"
 	"counterd/internal/output"
 	"counterd/internal/shell/syntax"
-	"counterd/internal/suggest"
 )
 
 // Shell runs one statement at a time.

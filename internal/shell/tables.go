@@ -10,7 +10,7 @@ import (
 	"connectrpc.com/connect"
 
 	pb "counterd/api/counterd/v1"
-	"counterd/internal/hbytes"
+	"counterd/base/hbytes"
 )
 
 func (s *Shell) create(a *arguments) action {

@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"counterd/base/clock"
 	"counterd/counters"
-	"counterd/internal/clock"
 )
 
 // malformed is the fault of a record that a batch counts but does not hold.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	pb "counterd/api/counterd/v1"
-	"counterd/internal/suggest"
+	"counterd/base/suggest"
 )
 
 // MaxFilterBytes limits the length of a FILTER string.

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"counterd/base/wholefile"
 	"counterd/engine"
-	"counterd/internal/wholefile"
 )
 
 // staging holds the store until it is whole. It lies inside the folder, which

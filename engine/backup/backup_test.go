@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"counterd/engine"
-	"counterd/internal/backup"
+	"counterd/engine/backup"
 )
 
 func must(t testing.TB, err error) {

@@ -3,7 +3,7 @@ package version
 
 import "runtime/debug"
 
-// release is set by the linker: -X counterd/internal/version.release=v1.2.3.
+// release is set by the linker: -X counterd/base/version.release=v1.2.3.
 var release string
 
 // String returns the release, or else the version that Go took from the checkout.

@@ -10,9 +10,9 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/fault"
+	"counterd/base/suggest"
 	"counterd/engine"
-	"counterd/internal/fault"
-	"counterd/internal/suggest"
 )
 
 // Columns appends the request's columns in the order of their

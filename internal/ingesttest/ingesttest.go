@@ -8,10 +8,11 @@ import (
 	"strings"
 	"time"
 
+	"counterd/api/increments"
+	"counterd/base/clock"
 	"counterd/counters"
 	"counterd/engine/enginetest"
 	"counterd/ingest"
-	"counterd/internal/clock"
 	"counterd/internal/config"
 )
 
@@ -48,7 +49,7 @@ func (r *Rig) start() {
 	if r.Memory == 0 {
 		r.Memory = 16 << 20
 	}
-	service := ingest.NewService(r.Engine, ingest.Options{Memory: r.Memory, Workers: 3, Logger: slog.New(slog.DiscardHandler)})
+	service := ingest.NewService(r.Engine, ingest.Options{Memory: r.Memory, Workers: 3, ParseIncrement: increments.ParseRecord, Logger: slog.New(slog.DiscardHandler)})
 	r.t.Cleanup(func() { _ = service.Close() })
 	if r.Service = service; r.plan != nil {
 		r.check(r.apply(r.plan, counters.ApplyOptions{}))

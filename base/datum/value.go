@@ -1,4 +1,5 @@
-package engine
+// Package datum has the typed values that cells hold, and merges them.
+package datum
 
 import (
 	"encoding/base64"
@@ -8,9 +9,9 @@ import (
 	"strconv"
 	"time"
 
-	"counterd/internal/decimal"
-	"counterd/internal/fault"
-	"counterd/internal/unique"
+	"counterd/base/decimal"
+	"counterd/base/fault"
+	"counterd/base/unique"
 )
 
 // Kind is the type of a cell's value. The numbers are part of the stored format.
@@ -25,7 +26,7 @@ const (
 	KindDecimal                 // the text as written
 	KindTime                    // Unix seconds (8) and nanoseconds (4), big-endian
 
-	// These kinds, and KindInt, can be merged by a [Run].
+	// These kinds, and KindInt, can be merged into a [Total].
 	KindSum    // decimal.Number
 	KindMin    // decimal.Number
 	KindMax    // decimal.Number
@@ -154,20 +155,8 @@ func (v Value) AppendText(dst []byte) []byte {
 
 func (v Value) String() string { return string(v.AppendText(nil)) }
 
-// A stored value is
-//
-//	kind (1) | time of the last write, Unix milliseconds (uvarint) | data
-func appendStored(dst []byte, v Value, written int64) []byte {
-	return append(binary.AppendUvarint(append(dst, byte(v.Kind)), uint64(written)), v.Data...)
-}
-
-func decodeStored(stored []byte) (v Value, written int64) {
-	at, size := binary.Uvarint(stored[1:])
-	return Value{Kind(stored[0]), stored[1+size:]}, int64(at)
-}
-
-// addInt64 returns a+b, and false if that does not fit.
-func addInt64(a, b int64) (int64, bool) {
+// AddInt64 returns a+b, and false if that does not fit.
+func AddInt64(a, b int64) (int64, bool) {
 	sum := a + b
 	return sum, (sum^a)&(sum^b) >= 0
 }

@@ -1,0 +1,123 @@
+package memory
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"counterd/base/fault"
+)
+
+// Reservation is what one call holds of a budget. One goroutine uses it at a
+// time. A nil Reservation has no limit.
+type Reservation struct {
+	budget *Budget
+	// held runs a little ahead of used, so that growing by a few bytes is cheap.
+	used, held int64
+}
+
+// Reserve returns an empty reservation. The caller must Release it.
+func (b *Budget) Reserve() *Reservation { return &Reservation{budget: b} }
+
+type contextKey struct{}
+
+// With returns a context that carries a call's reservation.
+func With(ctx context.Context, r *Reservation) context.Context {
+	return context.WithValue(ctx, contextKey{}, r)
+}
+
+// From returns the reservation of a context's call, or nil.
+func From(ctx context.Context) *Reservation {
+	r, _ := ctx.Value(contextKey{}).(*Reservation)
+	return r
+}
+
+// Used returns the bytes that the call has asked for and not given back.
+func (r *Reservation) Used() int64 {
+	if r == nil {
+		return 0
+	}
+	return r.used
+}
+
+// TryGrow reserves n more bytes if it can at once. Otherwise it changes nothing
+// and returns an error of kind [fault.Limit], on which [Reservation.Retry] acts.
+func (r *Reservation) TryGrow(n int64) error {
+	if r == nil {
+		return nil
+	}
+	if r.used+n > r.held {
+		b, more := r.budget, r.used+n-r.held
+		if ahead := max(more, r.held/8); b.tryGrow(r.held, ahead, b.Contended()) {
+			r.held += ahead
+		} else if b.tryGrow(r.held, more, b.Contended()) {
+			r.held += more
+		} else {
+			return b.refusal(r.used + n)
+		}
+	}
+	r.used += n
+	return nil
+}
+
+// Grow reserves n more bytes, and waits its turn for them. It refuses at once what
+// can never fit, and after [Patience] what others do not give back.
+func (r *Reservation) Grow(ctx context.Context, n int64) error {
+	if r.TryGrow(n) == nil {
+		return nil
+	}
+	r.ShrinkTo(r.used)
+	if err := r.budget.wait(ctx, r.held, n); err != nil {
+		return err
+	}
+	r.used, r.held = r.used+n, r.held+n
+	return nil
+}
+
+// ShrinkTo gives back all but so many bytes, such as an earlier [Reservation.Used].
+func (r *Reservation) ShrinkTo(used int64) {
+	if r != nil && used < r.held {
+		r.budget.give(r.held - used)
+		r.used, r.held = min(r.used, used), used
+	}
+}
+
+// Release gives back everything.
+func (r *Reservation) Release() { r.ShrinkTo(0) }
+
+// Retry runs a read whose size shows only as it goes, and which calls TryGrow.
+// Whenever that fails, Retry waits for more memory and runs the read afresh. So
+// calls never wait while each holds a part of what the others need.
+func (r *Reservation) Retry(ctx context.Context, read func() error) error {
+	before := r.Used()
+	for {
+		err := read()
+		short, isShort := errors.AsType[*shortfall](err)
+		if !isShort || r == nil || short.needed > short.largest {
+			r.ShrinkTo(r.Used())
+			return err
+		}
+		r.ShrinkTo(before)
+		// Half of the budget leaves room for background work, which never gives back all.
+		guess := max(min(4*short.needed, short.largest/2), min(short.needed*5/4, short.largest))
+		if err := r.Grow(ctx, guess-before); err != nil {
+			return err
+		}
+		r.used = before
+	}
+}
+
+// shortfall says that a reservation cannot grow to the size needed.
+type shortfall struct{ needed, largest int64 }
+
+func (b *Budget) refusal(needed int64) error {
+	return fault.Limit.Errorf("%w", &shortfall{needed, b.large})
+}
+
+func (s *shortfall) Error() string {
+	if s.needed > s.largest {
+		return fmt.Sprintf("the call needs %d MiB or more, over the limit of %d MiB that --memory leaves for one call; send it in parts, or raise --memory",
+			s.needed>>20+1, s.largest>>20)
+	}
+	return "the server is busy: other work holds all that --memory allows; retry after a pause"
+}
