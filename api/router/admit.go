@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
+
+	"counterd/base/memory"
 )
 
 const (
@@ -57,10 +59,12 @@ func (r *Router) admit(m *method, w http.ResponseWriter, request *http.Request) 
 	}
 	defer slots.give(1)
 
+	reservation := r.config.Budget.Reserve()
+	defer reservation.Release()
+	request = request.WithContext(memory.With(request.Context(), reservation))
 	if packing := takePacking(request); packing != plain || request.ContentLength < 0 || request.ContentLength > smallRequestBytes {
-		body := &requestBody{ReadCloser: request.Body, router: r}
+		body := &requestBody{ReadCloser: request.Body, router: r, reservation: reservation}
 		defer func() {
-			r.bytes.give(body.charged)
 			if body.refused != nil && !m.stream { // a stream's interceptor has counted it
 				m.failures.WithLabelValues(body.refused.Code().String()).Inc()
 			}
@@ -70,7 +74,6 @@ func (r *Router) admit(m *method, w http.ResponseWriter, request *http.Request) 
 			// Bounds the wait for what is left of the body.
 			defer func() { _ = body.upload.SetReadDeadline(time.Now().Add(r.config.ClientTimeout)) }()
 		}
-		request = request.WithContext(request.Context()) // net/http inspects the Body of its own copy
 		request.Body = body
 		switch packing {
 		case packedBody, packedMessages:
@@ -98,6 +101,7 @@ func (r *Router) admit(m *method, w http.ResponseWriter, request *http.Request) 
 type requestBody struct {
 	io.ReadCloser
 	router        *Router
+	reservation   *memory.Reservation
 	upload        *http.ResponseController
 	read, charged int64
 	refused       *connect.Error
@@ -127,9 +131,8 @@ func (b *requestBody) charge(size int64) *connect.Error {
 		return tooLarge()
 	}
 	if due := size - smallRequestBytes; due > b.charged {
-		if !b.router.bytes.take(due - b.charged) {
-			return refusal(connect.CodeResourceExhausted,
-				"the server is busy with its limit of %d MiB of requests; retry after a pause", b.router.bytes.limit>>20)
+		if err := b.reservation.TryGrow(due - b.charged); err != nil {
+			return connect.NewError(connect.CodeResourceExhausted, err)
 		}
 		b.charged = due
 	}

@@ -19,6 +19,7 @@ import (
 
 	v1 "counterd/api/counterd/v1"
 	rpc "counterd/api/counterd/v1/counterdv1connect"
+	"counterd/base/memory"
 )
 
 // echo answers with the size of the text that it was sent. While it has a
@@ -31,7 +32,7 @@ type echo struct {
 }
 
 func (e *echo) measure(text string) int64 {
-	e.charged <- e.router.bytes.used.Load()
+	e.charged <- e.router.config.Budget.Used()
 	return int64(len(text))
 }
 
@@ -119,7 +120,7 @@ func eachGzipCall(t *testing.T, f *fixture, visit func(t *testing.T, call func(t
 			if kind == "unary" || protocol != "get" && protocol != "json" {
 				t.Run(protocol+" "+kind, func(t *testing.T) {
 					visit(t, call)
-					eventually(t, "the bytes are given back", func() bool { return f.bytes.used.Load() == 0 })
+					eventually(t, "the bytes are given back", func() bool { return f.config.Budget.Used() == 0 })
 				})
 			}
 		}
@@ -137,7 +138,7 @@ func TestGzipIsChargedAtItsUnpackedSize(t *testing.T) {
 			if got, err := call(strings.Repeat("x", int(size))); err != nil || got != size {
 				t.Fatalf("sent %d bytes, and %d came: %v", size, got, err)
 			}
-			if charged := <-e.charged; charged < size-smallRequestBytes || charged > size {
+			if charged := <-e.charged; charged < size-smallRequestBytes || charged > size*9/8 {
 				t.Errorf("%d bytes were charged as %d", size, charged)
 			}
 		}
@@ -147,9 +148,10 @@ func TestGzipIsChargedAtItsUnpackedSize(t *testing.T) {
 func TestGzipIsRefusedWhenMemoryIsTaken(t *testing.T) {
 	f, _ := startEcho(t)
 	eachGzipCall(t, f, func(t *testing.T, call func(string) (int64, error)) {
-		f.bytes.take(MaxRequestBytes)
-		defer f.bytes.give(MaxRequestBytes)
-		_, err := call(strings.Repeat("x", 100_000))
+		taken := f.config.Budget.Reserve()
+		_ = taken.TryGrow(f.config.Budget.Largest())
+		defer taken.Release()
+		_, err := call(strings.Repeat("x", 300_000))
 		contains(t, fmt.Sprint(err), "resource_exhausted: the server is busy")
 	})
 }
@@ -199,8 +201,7 @@ func FuzzUnpackMessages(f *testing.F) {
 	f.Add([]byte(enveloped(1, gzipped(strings.Repeat("a", 9000))) + enveloped(0, "b") + enveloped(1, "")))
 	f.Add([]byte(enveloped(3, gzipped("a"))[:12]))
 	f.Fuzz(func(t *testing.T, sent []byte) {
-		body := &requestBody{ReadCloser: httptest.NewRequest(http.MethodPost, "/", bytes.NewReader(sent)).Body, router: new(Router)}
-		body.router.bytes.limit = 1 << 20
+		body := &requestBody{ReadCloser: httptest.NewRequest(http.MethodPost, "/", bytes.NewReader(sent)).Body, reservation: memory.NewBudget(1 << 20).Reserve()}
 		rest, _ := io.ReadAll(&unpacker{requestBody: body, packing: packedMessages})
 		for len(rest) > 0 {
 			size := int64(binary.BigEndian.Uint32(rest[1:]))

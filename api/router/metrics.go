@@ -21,11 +21,12 @@ func newMetrics(r *Router) *metrics {
 	}{
 		{"counterd_rpc_calls_in_flight", "Calls in progress, without streams.", &r.calls},
 		{"counterd_rpc_streams_open", "Streaming calls in progress.", &r.streams},
-		{"counterd_rpc_request_bytes_in_flight", "Size of the large requests in progress.", &r.bytes},
 	} {
 		factory.NewGaugeFunc(prometheus.GaugeOpts{Name: gauge.name, Help: gauge.help},
 			func() float64 { return float64(gauge.budget.used.Load()) })
 	}
+	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "counterd_rpc_request_bytes_in_flight", Help: "Size of the large requests in progress."},
+		func() float64 { return float64(r.config.Budget.Used()) })
 	return &metrics{
 		latency: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Name:    "counterd_rpc_duration_seconds",

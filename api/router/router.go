@@ -27,6 +27,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 
 	counterdv1 "counterd/api/counterd/v1"
+	"counterd/base/memory"
 	"counterd/base/suggest"
 )
 
@@ -42,8 +43,8 @@ type Config struct {
 	MaxCalls int
 	// MaxConnections bounds the open connections, idle ones too.
 	MaxConnections int
-	// MaxBytes bounds the requests of all calls in progress, together.
-	MaxBytes int64
+	// Budget is the memory that calls draw on. Each finds its reservation with [memory.From].
+	Budget *memory.Budget
 	// ClientTimeout is how long a client may take to send a request, or to
 	// accept the next part of a reply.
 	ClientTimeout time.Duration
@@ -68,7 +69,7 @@ type Router struct {
 	origins  *http.CrossOriginProtection
 	metrics  *metrics
 
-	calls, streams, bytes budget
+	calls, streams budget
 
 	// stopping ends streams and waits, which would otherwise hold up a stop.
 	stopping context.Context
@@ -97,7 +98,6 @@ func New(config Config) *Router {
 		origins: http.NewCrossOriginProtection(),
 	}
 	r.calls.limit, r.streams.limit = int64(config.MaxCalls), int64(config.MaxCalls)
-	r.bytes.limit = max(config.MaxBytes, MaxRequestBytes+smallRequestBytes)
 	r.stopping, r.stop = context.WithCancel(context.Background())
 	r.metrics = newMetrics(r)
 	r.tokens.Store(&Tokens{})

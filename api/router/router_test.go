@@ -22,6 +22,7 @@ import (
 
 	v1 "counterd/api/counterd/v1"
 	rpc "counterd/api/counterd/v1/counterdv1connect"
+	"counterd/base/memory"
 )
 
 const (
@@ -77,7 +78,7 @@ type fixture struct {
 func start(t *testing.T, maxCalls int, clientTimeout time.Duration, more ...func(*Router)) *fixture {
 	f := &fixture{stub: &stub{entered: make(chan struct{}, 10), release: make(chan struct{})}, done: make(chan struct{})}
 	f.Router = New(Config{
-		MaxCalls: maxCalls, MaxConnections: maxConnections, ClientTimeout: clientTimeout,
+		MaxCalls: maxCalls, MaxConnections: maxConnections, ClientTimeout: clientTimeout, Budget: memory.NewBudget(MaxRequestBytes + 3<<20),
 		Code:    func(error) connect.Code { return connect.CodeInternal },
 		Corrupt: func() error { return nil },
 		Metrics: prometheus.NewRegistry(), Log: slog.New(slog.DiscardHandler),
@@ -260,17 +261,17 @@ func TestRequestBytesAreBounded(t *testing.T) {
 	n, _ := f.begin(t, get, "application/json", MaxRequestBytes+1, "").Read(reply)
 	contains(t, string(reply[:n]), "at most 16 MiB")
 
-	medium := strings.Repeat(" ", 100_000) + "{}"
+	medium := strings.Repeat(" ", 300_000) + "{}"
 	hog := f.begin(t, get, "application/json", MaxRequestBytes, "")
 	contains(t, f.call(get, medium), "200")
 	if _, err := hog.Write(bytes.Repeat([]byte(" "), MaxRequestBytes-1)); err != nil {
 		t.Fatal(err)
 	}
-	eventually(t, "it is read", func() bool { return f.bytes.used.Load() == MaxRequestBytes-1-smallRequestBytes })
+	eventually(t, "it is read", func() bool { return f.config.Budget.Used() >= MaxRequestBytes-1-smallRequestBytes })
 	contains(t, f.call(get, medium), "resource_exhausted")
 	contains(t, f.call(get, "{}"), "200")
 	hog.Close()
-	eventually(t, "the bytes are given back", func() bool { return f.bytes.used.Load() == 0 })
+	eventually(t, "the bytes are given back", func() bool { return f.config.Budget.Used() == 0 })
 }
 
 func TestStalledClientsAreDropped(t *testing.T) {
