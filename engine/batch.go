@@ -37,6 +37,9 @@ type Batch struct {
 	Writes []Write
 	Runs   []Run
 	State  []State
+	// Spill, if set, has more runs, which may overlap Runs. Such a batch cannot
+	// delete rows or ranges. The commit leaves the spill as it is.
+	Spill *Spill
 
 	// Settle, if set, lets writes fail alone: a refused one is left out instead
 	// of refusing the batch. It is told the results and returns more state to

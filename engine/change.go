@@ -62,18 +62,16 @@ func (c *Change) OnTable() bool { return c.Kind >= ChangeTruncate }
 //
 // and a put's delta is its timestamp less the commit's time.
 type changeList struct {
-	time   int64
-	chunks []chunk
+	time int64
+	// spilled, if set, holds the chunks that come before those in memory.
+	spilled *scratchWriter
+	chunks  [][]byte
+	size    int // of chunks
 
 	table   string
 	count   uint64
 	pending []byte
 	packed  []byte
-}
-
-type chunk struct {
-	count   uint64
-	encoded []byte
 }
 
 const chunkSize = 64 << 10
@@ -125,8 +123,46 @@ func (l *changeList) seal() {
 	}
 	header := appendSized(binary.AppendUvarint(binary.AppendUvarint(nil, l.count), uint64(l.time)), l.table)
 	l.packed = s2.Encode(l.packed[:cap(l.packed)], l.pending)
-	l.chunks = append(l.chunks, chunk{l.count, append(header, l.packed...)})
+	l.chunks, l.size = append(l.chunks, append(header, l.packed...)), l.size+len(l.packed)
 	l.count, l.pending = 0, l.pending[:0]
+}
+
+// spill moves the sealed chunks to a scratch file, which discard deletes.
+func (l *changeList) spill(e *Engine) {
+	if l.spilled == nil {
+		l.spilled = e.newScratchWriter()
+	}
+	for _, chunk := range l.chunks {
+		l.spilled.add(nil, chunk)
+	}
+	l.chunks, l.size = nil, 0
+}
+
+func (l *changeList) discard() {
+	if l.spilled != nil {
+		_ = l.spilled.close()
+		l.spilled.e.removeScratch(l.spilled.path)
+	}
+}
+
+// eachChunk visits the sealed chunks in order.
+func (l *changeList) eachChunk(visit func(chunk []byte)) error {
+	if l.spilled != nil {
+		if err := l.spilled.close(); err != nil {
+			return err
+		}
+		r := l.spilled.e.newScratchReader(l.spilled.path)
+		for r.next() {
+			visit(r.value)
+		}
+		if err := r.close(); err != nil {
+			return err
+		}
+	}
+	for _, chunk := range l.chunks {
+		visit(chunk)
+	}
+	return nil
 }
 
 func chunkCount(encoded []byte) uint64 {

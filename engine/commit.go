@@ -104,6 +104,11 @@ func (c *commit) release() {
 }
 
 func (c *commit) run() ([]Result, error) {
+	if c.Spill != nil {
+		if err := c.Spill.compact(); err != nil {
+			return nil, err
+		}
+	}
 	if err := c.enterGates(); err != nil {
 		return nil, err
 	}
@@ -139,7 +144,7 @@ func (c *commit) run() ([]Result, error) {
 }
 
 func (c *commit) enterGates() error {
-	grows := len(c.Runs) > 0 || len(c.Writes) == 0
+	grows := c.hasRuns() || len(c.Writes) == 0
 	for _, w := range c.Writes {
 		if len(w.Ops) > MaxOps {
 			return fault.Limit.Errorf("%d operations in one call are over the limit of %d", len(w.Ops), MaxOps)
@@ -155,12 +160,17 @@ func (c *commit) enterGates() error {
 	for _, run := range c.Runs {
 		c.gates.need(run.Table, false)
 	}
+	if c.Spill != nil {
+		for _, t := range c.Spill.tables {
+			c.gates.need(t.name, false)
+		}
+	}
 	if grows {
 		if err := c.e.Writable(); err != nil {
 			return err
 		}
 	}
-	return c.gates.lock(c.e, c.Settle == nil || len(c.Runs) > 0)
+	return c.gates.lock(c.e, c.Settle == nil || c.hasRuns())
 }
 
 // operatesOn reports whether the commit has an operation that an owned table will take.
@@ -303,10 +313,7 @@ func writeState(batch *pebble.Batch, state []State) {
 
 // applyLogged hands Pebble a batch through its log and memtable.
 func (e *Engine) applyLogged(batch *pebble.Batch, changes *changeList, applied func(ticket uint64)) error {
-	return e.feed.append(changes, func(records []feedRecord) error {
-		for _, record := range records {
-			_ = batch.Set(record.key, record.value, nil)
-		}
+	return e.feed.append(changes, func(key, chunk []byte) { _ = batch.Set(key, chunk, nil) }, func() error {
 		if batch.Empty() {
 			return nil
 		}

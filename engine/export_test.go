@@ -64,3 +64,9 @@ func (e *Engine) HoldFiling() (release func()) {
 	e.pending.tending.Lock()
 	return e.pending.tending.Unlock
 }
+
+// ScratchFiles lists the scratch folder.
+func (e *Engine) ScratchFiles() []string {
+	names, _ := e.opts.FS.List(e.path(scratchDir))
+	return names
+}

@@ -68,8 +68,6 @@ type feedHead struct {
 	moved chan struct{}
 }
 
-type feedRecord struct{ key, value []byte }
-
 func feedKey(seq, written uint64) []byte {
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(appendTableID(nil, feedID), seq), written)
 }
@@ -83,21 +81,23 @@ func (f *feed) size() uint64 {
 	return f.head.Load().written - trimmed
 }
 
-// append numbers a commit's changes, and has apply write them with it.
-func (f *feed) append(changes *changeList, apply func([]feedRecord) error) error {
-	if changes.seal(); len(changes.chunks) == 0 {
-		return apply(nil)
+// append numbers a commit's changes, hands each chunk to write, and then has apply commit them.
+func (f *feed) append(changes *changeList, write func(key, chunk []byte), apply func() error) error {
+	if changes.seal(); len(changes.chunks) == 0 && changes.spilled == nil {
+		return apply()
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	head := *f.head.Load()
-	records := make([]feedRecord, len(changes.chunks))
-	for i, chunk := range changes.chunks {
-		head.Seq += chunk.count
-		head.written += uint64(len(chunk.encoded)) + tableIDSize + 16
-		records[i] = feedRecord{feedKey(head.Seq, head.written), chunk.encoded}
+	err := changes.eachChunk(func(chunk []byte) {
+		head.Seq += chunkCount(chunk)
+		head.written += uint64(len(chunk)) + tableIDSize + 16
+		write(feedKey(head.Seq, head.written), chunk)
+	})
+	if err != nil {
+		return err
 	}
-	if err := apply(records); err != nil {
+	if err := apply(); err != nil {
 		return err
 	}
 	f.moveTo(head)

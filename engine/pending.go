@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"counterd/base/datum"
+
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/klauspost/compress/s2"
 )
@@ -111,10 +113,15 @@ func (c *commit) applyPending(batch *pebble.Batch, size, mostBytes int) error {
 			cells.add(key, stored)
 		}
 	}
+	addChange := func(table string, row []byte, family, qualifier string, v datum.Value) {
+		if len(cells.data) <= mostBytes {
+			c.changes.addMerge(table, row, family, qualifier, v)
+		}
+	}
 	c.changes.seal()
 	changes := c.changes
 	for _, run := range c.Runs {
-		if err := c.emit(run, add); err != nil {
+		if err := c.emit(run, add, addChange); err != nil {
 			return err
 		}
 		if len(cells.data) > mostBytes {
@@ -204,7 +211,7 @@ func joined(list []*pendingCells) *pendingCells {
 // fileAnyPending files if one of some tables is wanted and has pending cells.
 func (e *Engine) fileAnyPending(tables gateSet, wanted func(tableUse) bool) error {
 	for _, use := range tables {
-		if use.table != nil && use.table.Owner != "" && wanted(use) && len(pendingOf(e.pending.current(), use.table)) > 0 {
+		if use.table != nil && wanted(use) && len(pendingOf(e.pending.current(), use.table)) > 0 {
 			return e.filePending(0)
 		}
 	}
@@ -212,7 +219,7 @@ func (e *Engine) fileAnyPending(tables gateSet, wanted func(tableUse) bool) erro
 }
 
 // filePending moves all pending cells into the store, if the list is that full.
-func (e *Engine) filePending(fullness int) (err error) {
+func (e *Engine) filePending(fullness int) error {
 	p := &e.pending
 	p.tending.Lock()
 	defer p.tending.Unlock()
@@ -221,21 +228,11 @@ func (e *Engine) filePending(fullness int) (err error) {
 		return nil
 	}
 	files := bulkFiles{e: e}
-	defer func() {
-		if err != nil {
-			files.discard()
-		}
-	}()
+	defer files.discard()
 	all, walk := joined(list), newSegmentWalk(list)
-	files.write(entry{key: rawKey(metaID, filedKey), value: binary.BigEndian.AppendUint64(nil, all.last)})
-	cuts, table := slices.Sorted(maps.Keys(all.cuts)), uint32(metaID)
+	files.set(rawKey(metaID, filedKey), binary.BigEndian.AppendUint64(nil, all.last))
+	files.cutAt(slices.Collect(maps.Keys(all.cuts)))
 	for walk.seek(nil, 1); walk.key != nil; walk.next() {
-		for len(cuts) > 0 && string(walk.key) >= cuts[0] {
-			cuts, table = cuts[1:], metaID
-		}
-		if id := binary.BigEndian.Uint32(walk.key); id != table {
-			table, _ = id, files.finish() // the error stays in files
-		}
 		files.merge(walk.key, walk.stored)
 	}
 	if err := files.finish(); err != nil {
@@ -246,11 +243,9 @@ func (e *Engine) filePending(fullness int) (err error) {
 	for number := all.first; number <= all.last; number++ {
 		_ = done.Delete(pendingKey(number), nil)
 	}
-	// Files are durable at once, so the offsets that were committed with these cells must be too.
-	e.log.waitForAll()
 	e.log.order.Lock()
 	defer e.log.order.Unlock()
-	if err := e.db.Ingest(context.Background(), files.paths); err != nil {
+	if err := files.ingest(); err != nil {
 		return err
 	}
 	p.list.Store(new(slices.Clone(p.current()[len(list):])))

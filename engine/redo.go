@@ -56,7 +56,7 @@ func (c *commit) deferCounters(batch *pebble.Batch) {
 			must, blocked = true, blocked || !deferrable(s)
 		}
 	}
-	if blocked || counters > mostDeferred || len(c.erased) > 0 || len(c.Runs) > 0 {
+	if blocked || counters > mostDeferred || len(c.erased) > 0 || c.hasRuns() {
 		if must {
 			c.e.writeBack()
 		}

@@ -2,14 +2,10 @@ package engine
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
-	"github.com/cockroachdb/pebble/v2/sstable"
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"golang.org/x/sync/errgroup"
 
 	"counterd/base/cores"
@@ -21,16 +17,21 @@ import (
 // first through the log.
 const bulkCells = 16 << 10
 
+// feedSpillSize is how much of the feed a commit through files keeps in memory.
+const feedSpillSize = 512 << 10
+
+func (b *Batch) hasRuns() bool { return len(b.Runs) > 0 || b.Spill != nil }
+
 // applyWithRuns hands Pebble the batch and the commit's runs as one.
 func (c *commit) applyWithRuns(batch *pebble.Batch) error {
-	if len(c.Runs) == 0 {
+	if !c.hasRuns() {
 		return c.e.applyLogged(batch, &c.changes, c.publish)
 	}
 	cells := 0
 	for _, run := range c.Runs {
 		cells += run.Size
 	}
-	if cells < bulkCells {
+	if cells < bulkCells && c.Spill == nil {
 		if err := c.applyPending(batch, cells, c.e.pending.room); !errors.Is(err, errManyBytes) {
 			return err
 		}
@@ -40,17 +41,27 @@ func (c *commit) applyWithRuns(batch *pebble.Batch) error {
 			return c.applyBulk(entries)
 		}
 	}
+	if c.Spill != nil {
+		return errors.New("a batch with a spill cannot delete rows or ranges")
+	}
 	return c.applyPending(batch, cells, mostSegmentBytes)
 }
 
-func (c *commit) emit(run Run, write func(key, value []byte)) error {
-	t := c.gates.table(run.Table)
-	family, err := t.Family(run.Family)
-	if err := errors.Join(err, t.writableBy(c.Owner)); err != nil {
-		return err
-	}
+// runFamily returns the family for an owner's run, if the table takes it.
+func (t *Table) runFamily(name, owner string) (*Family, error) {
 	if t.Owner == "" {
-		return fault.Precondition.Errorf("table %q has no owner, so it takes no runs", t.Name)
+		return nil, fault.Precondition.Errorf("table %q has no owner, so it takes no runs", t.Name)
+	}
+	family, err := t.Family(name)
+	return family, errors.Join(err, t.writableBy(owner))
+}
+
+// emit encodes a run's cells. It hands each to write, and to addChange too if the table has a feed.
+func (c *commit) emit(run Run, write func(key, stored []byte), addChange func(table string, row []byte, family, qualifier string, v datum.Value)) error {
+	t := c.gates.table(run.Table)
+	family, err := t.runFamily(run.Family, c.Owner)
+	if err != nil {
+		return err
 	}
 	var key []byte
 	stored := appendStored(nil, datum.Value{}, c.Time.Now)
@@ -61,10 +72,17 @@ func (c *commit) emit(run Run, write func(key, value []byte)) error {
 		stored = append(stored[:header], v.Data...)
 		write(key, stored)
 		if t.Feed {
-			c.changes.addMerge(t.Name, row, family.Name, qualifier, v)
+			addChange(t.Name, row, family.Name, qualifier, v)
 		}
 	})
 	return nil
+}
+
+// addMerge adds a change to the feed of a commit through files, which may be larger than memory.
+func (c *commit) addMerge(table string, row []byte, family, qualifier string, v datum.Value) {
+	if c.changes.addMerge(table, row, family, qualifier, v); c.changes.size > feedSpillSize {
+		c.changes.spill(c.e)
+	}
 }
 
 type entry struct {
@@ -88,40 +106,33 @@ func sortedEntries(batch *pebble.Batch) ([]entry, bool) {
 	return slices.CompactFunc(entries, func(a, b entry) bool { return bytes.Equal(a.key, b.key) }), true
 }
 
-// applyBulk commits through files. Each run has its own, so that no file spans
-// old data, which a compaction would then have to rewrite.
-func (c *commit) applyBulk(entries []entry) (err error) {
+// applyBulk commits through sstables, which Pebble ingests in one step.
+func (c *commit) applyBulk(entries []entry) error {
 	files := bulkFiles{e: c.e}
-	defer func() {
-		if err != nil {
-			files.discard()
-		}
-	}()
-	if err := c.writeRuns(&files); err != nil {
+	defer files.discard()
+	defer c.changes.discard()
+	write := c.writeRuns
+	if c.Spill != nil {
+		write = c.writeSpill
+	}
+	if err := write(&files); err != nil {
 		return err
 	}
-	for i, entry := range entries {
-		if i > 0 && !bytes.HasPrefix(entry.key, entries[i-1].key[:tableIDSize]) {
-			_ = files.finish() // the error stays in files
+	for _, entry := range entries {
+		if entry.deleted {
+			files.delete(entry.key)
+		} else {
+			files.set(entry.key, entry.value)
 		}
-		files.write(entry)
 	}
 	if err := files.finish(); err != nil {
 		return err
 	}
-	return c.e.feed.append(&c.changes, func(records []feedRecord) error {
-		for _, record := range records {
-			files.write(entry{key: record.key, value: record.value})
-		}
+	return c.e.feed.append(&c.changes, files.set, func() error {
 		if err := files.finish(); err != nil {
 			return err
 		}
-		return c.e.log.apply(func() error {
-			// Files are durable at once, so earlier commits must be too: a crash
-			// may take back only the last commits.
-			c.e.log.sync()
-			return c.e.db.Ingest(context.Background(), files.paths)
-		}, c.publish)
+		return c.e.log.apply(files.ingest, c.publish)
 	})
 }
 
@@ -147,7 +158,7 @@ func (c *commit) writeRuns(all *bulkFiles) error {
 		writers.Go(func() (err error) {
 			files := bulkFiles{e: c.e}
 			for k := 0; k < len(runs) && err == nil; k++ {
-				err = errors.Join(c.emit(runs[k], files.merge), files.finish())
+				err = errors.Join(c.emit(runs[k], files.merge, c.addMerge), files.finish())
 			}
 			written[i] = files
 			return err
@@ -158,56 +169,4 @@ func (c *commit) writeRuns(all *bulkFiles) error {
 		all.paths = append(all.paths, files.paths...)
 	}
 	return err
-}
-
-// bulkFiles writes sorted files, and keeps its first error.
-type bulkFiles struct {
-	e       *Engine
-	paths   []string
-	current *sstable.Writer
-	err     error
-}
-
-func (f *bulkFiles) ready() bool {
-	if f.current == nil && f.err == nil {
-		path := f.e.scratchPath("run")
-		var file vfs.File
-		if file, f.err = f.e.opts.FS.Create(path, vfs.WriteCategoryUnspecified); f.err == nil {
-			f.paths = append(f.paths, path)
-			f.current = sstable.NewWriter(objstorageprovider.NewFileWritable(file), f.e.dbOptions.MakeWriterOptions(0, f.e.db.TableFormat()))
-		}
-	}
-	return f.err == nil
-}
-
-func (f *bulkFiles) merge(key, value []byte) {
-	if f.ready() {
-		f.err = f.current.Merge(key, value)
-	}
-}
-
-func (f *bulkFiles) write(e entry) {
-	switch {
-	case !f.ready():
-	case e.deleted:
-		f.err = f.current.Delete(e.key)
-	default:
-		f.err = f.current.Set(e.key, e.value)
-	}
-}
-
-// finish syncs and closes the current file.
-func (f *bulkFiles) finish() error {
-	if f.current != nil {
-		f.err = errors.Join(f.err, f.current.Close())
-		f.current = nil
-	}
-	return f.err
-}
-
-func (f *bulkFiles) discard() {
-	_ = f.finish()
-	for _, path := range f.paths {
-		_ = f.e.opts.FS.Remove(path) // Open clears what is left
-	}
 }

@@ -1,0 +1,112 @@
+package engine_test
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+	"testing"
+
+	"counterd/base/fault"
+	"counterd/engine"
+	"counterd/engine/enginetest"
+)
+
+// A spilled batch must be invisible until its commit, whole after it, and
+// counted once however often the commit has failed.
+func TestSpilledBatchMatchesAMap(t *testing.T) {
+	s, random := openFeed(t), rand.New(rand.NewPCG(1, 2))
+	noError(t, s.CreateTable(engine.TableSpec{Name: "other", Owner: "us", Families: []engine.Family{{Name: "c"}}}))
+	totals := map[string]int64{}
+	someRuns := func() (runs []engine.Run) {
+		for _, prefix := range []string{"hour/", "day\x00\x01/", "m"} {
+			deltas := map[string]int64{}
+			for range 300 {
+				deltas[prefix+strconv.FormatUint(uint64(random.IntN(100_000))*0x9e3779b97f4a7c15, 36)] = 1 + random.Int64N(9)
+			}
+			for row, delta := range deltas {
+				totals[row+" c:n"] += delta
+			}
+			for _, table := range []string{"rollup", "other"} {
+				run := runOf(table, deltas)
+				if prefix != "m" { // which then sorts first, though its rows come last
+					run.Prefix = prefix
+				}
+				runs = append(runs, run)
+			}
+		}
+		return runs
+	}
+	spill := s.NewSpill("us")
+	var adding sync.WaitGroup
+	for range 60 {
+		runs := someRuns()
+		adding.Go(func() {
+			if err := spill.Add(runs); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	adding.Wait()
+	noError(t, s.TruncateTable("other", "us"))
+	start, _ := feedExtent(t, s.Engine)
+	batch := &engine.Batch{Owner: "us", Spill: spill, Runs: someRuns(), State: []engine.State{{Key: "position", Value: []byte("1")}}}
+	check := func(s *enginetest.Store, want map[string]string, wantPosition string) {
+		t.Helper()
+		v, err := s.View()
+		noError(t, err)
+		defer v.Close()
+		position, err := v.State("position")
+		noError(t, err)
+		changes := map[string]string{}
+		_, err = readFeed(s.Engine, start, func(c *engine.Change) {
+			changes[fmt.Sprintf("%s %s:%s", c.Row, c.Family, c.Qualifier)] += c.Value.String()
+		}, "rollup")
+		noError(t, err)
+		for name, got := range map[string]map[string]string{"rollup": s.Cells("rollup"), "other": s.Cells("other"), "the feed": changes} {
+			if !maps.Equal(got, want) || string(position) != wantPosition {
+				t.Fatalf("at position %q, %s has %d cells that differ from the %d wanted", position, name, len(got), len(want))
+			}
+		}
+	}
+
+	setFamily := func(name string) {
+		noError(t, s.AlterTable("other", func(spec *engine.TableSpec) error { spec.Families[0].Name = name; return nil }))
+	}
+	batch.Runs = append(batch.Runs, engine.Run{Table: "rollup", Family: "none"})
+	if _, err := s.Commit(batch); err == nil {
+		t.Fatal("a run of no family was taken")
+	}
+	batch.Runs = batch.Runs[:len(batch.Runs)-1]
+	setFamily("d") // fails a commit after it has written the first table
+	if _, err := s.Commit(&engine.Batch{Owner: "us", Spill: spill}); err == nil {
+		t.Fatal("the cells of a dropped family were taken")
+	}
+	setFamily("c")
+	check(s, nil, "")
+	check(s.PowerCut(1), nil, "")
+
+	_, err := s.Commit(batch)
+	noError(t, err)
+	spill.Discard()
+	_, err = s.Commit(&engine.Batch{Owner: "us", Spill: spill}) // which is now empty
+	noError(t, err)
+	want := map[string]string{}
+	for cell, total := range totals {
+		want[cell] = fmt.Sprint(total)
+	}
+	check(s, want, "1")
+	check(s.PowerCut(0), want, "1")
+	if left := s.ScratchFiles(); len(left) > 0 {
+		t.Errorf("%v are left", left)
+	}
+}
+
+func TestSpillIsRefusedOnAFullDisk(t *testing.T) {
+	s := openOwned(t, "rollup")
+	s.SetDiskLow(true)
+	if err := s.NewSpill("us").Add([]engine.Run{runOf("rollup", map[string]int64{"r": 1})}); fault.KindOf(err) != fault.Unavailable {
+		t.Errorf("got %v", err)
+	}
+}
