@@ -207,7 +207,7 @@ func TestAReplayOutlastsThrottles(t *testing.T) {
 	until := r.countedInTwoFetches()
 	var fetches atomic.Int32
 	r.onFetch(func(request *kmsg.FetchRequest) *kmsg.FetchResponse {
-		if fetches.Add(1) <= 2*replayPatience {
+		if fetches.Add(1) <= 2*maxReplayFailures {
 			return throttledResponse(request, time.Millisecond)
 		}
 		return nil

@@ -42,7 +42,7 @@ type Config struct {
 	Memory int64
 	Logger *slog.Logger // slog.Default if nil
 
-	// tick is how often a reader looks at the cluster, and the measure of its other delays.
+	// tick is how often a reader refreshes metadata. Its other delays are derived from it.
 	tick time.Duration
 }
 

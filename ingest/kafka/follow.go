@@ -10,19 +10,19 @@ import (
 	"counterd/ingest/kafka/wire"
 )
 
-// follow looks at the cluster every tick, and whenever a lane doubts its layout.
+// follow refreshes the cluster's metadata every tick, and whenever a fetcher asks for it.
 func (r *Reader) follow(ctx context.Context) {
 	for {
 		layout, err := r.client.wire.Layout(ctx, r.options.Topics)
 		reached, pause := err == nil, r.client.tick
 		if reached {
-			err = r.arrange(ctx, layout)
+			err = r.assign(ctx, layout)
 		}
 		if ctx.Err() != nil {
 			return
 		}
 		r.mu.Lock()
-		r.trouble, r.unreached = err, !reached
+		r.lastErr, r.unreachable = err, !reached
 		if r.failures++; err == nil {
 			r.failures = 0
 		}
@@ -56,8 +56,8 @@ func complete(layout wire.Layout) bool {
 	return true
 }
 
-// arrange gives each partition to its leader's lane. A topic that fails does not hold up the others.
-func (r *Reader) arrange(ctx context.Context, layout wire.Layout) (trouble error) {
+// assign gives each partition to its leader's fetcher. A topic that fails does not hold up the others.
+func (r *Reader) assign(ctx context.Context, layout wire.Layout) (lastErr error) {
 	if err := r.control.Acquire(ctx, 1); err != nil {
 		return err
 	}
@@ -65,12 +65,12 @@ func (r *Reader) arrange(ctx context.Context, layout wire.Layout) (trouble error
 
 	partitions, before := r.known()
 	if layout.Cluster != before.layout.Cluster {
-		r.endLanes(nil)
+		r.stopFetchers(nil)
 	}
 	if before.layout.Topics == nil || layout.Cluster != before.layout.Cluster || differentTopics(layout, before.layout) {
 		r.compareSeeds(ctx) // before anything of a new log is read
 	}
-	if r.seedConflict() != nil || r.displaced(layout.Cluster) {
+	if r.seedConflict() != nil || r.blockedIn(layout.Cluster) {
 		r.setLayout(layout)
 		return nil
 	}
@@ -87,10 +87,10 @@ func (r *Reader) arrange(ctx context.Context, layout wire.Layout) (trouble error
 		topic := layout.Topics[name]
 		err := topic.Err
 		if err == nil {
-			err = r.adopt(ctx, name, layout)
+			err = r.initTopic(ctx, name, layout)
 		}
 		if err != nil {
-			trouble = cmp.Or(trouble, err)
+			lastErr = cmp.Or(lastErr, err)
 			continue
 		}
 		for _, lead := range topic.Leads {
@@ -108,15 +108,15 @@ func (r *Reader) arrange(ctx context.Context, layout wire.Layout) (trouble error
 		}
 	}
 	if r.setLayout(layout) {
-		r.endLanes(nil)
+		r.stopFetchers(nil)
 	}
-	r.endLanes(plan)
+	r.stopFetchers(plan)
 	for addr, leads := range plan {
-		if r.lanes[addr] == nil {
-			r.lanes[addr] = r.startLane(ctx, layout.Cluster, leads)
+		if r.fetchers[addr] == nil {
+			r.fetchers[addr] = r.startFetcher(ctx, layout.Cluster, leads)
 		}
 	}
-	return trouble
+	return lastErr
 }
 
 // setLayout reports whether the new layout lets a stopped stream go on.
@@ -125,37 +125,36 @@ func (r *Reader) setLayout(layout wire.Layout) (resumed bool) {
 	r.layout = layout
 	r.mu.Unlock()
 	stopped := r.stopped.Load()
-	r.review()
+	r.updateStopped()
 	return stopped && !r.stopped.Load()
 }
 
-// displaced reports whether any position was reached in a cluster other than this one.
-func (r *Reader) displaced(cluster string) bool {
+// blockedIn reports whether any position was reached in a cluster other than this one.
+func (r *Reader) blockedIn(cluster string) bool {
 	partitions, _ := r.known()
 	return slices.ContainsFunc(partitions, func(p *partition) bool {
 		position := p.state().position
-		return position.displaced(cluster)
+		return position.blockedIn(cluster)
 	})
 }
 
-// endLanes ends the lanes that the plan does not keep as they are, and waits
+// stopFetchers ends the fetchers that the plan does not keep as they are, and waits
 // for them, so that no partition is ever in two.
-func (r *Reader) endLanes(plan map[string][]wire.Lead) {
-	for addr, l := range r.lanes {
+func (r *Reader) stopFetchers(plan map[string][]wire.Lead) {
+	for addr, l := range r.fetchers {
 		if !slices.Equal(l.leads, plan[addr]) {
 			l.end()
-			delete(r.lanes, addr)
+			delete(r.fetchers, addr)
 		}
 	}
 }
 
-// adopt fixes, durably, where the stream begins in a topic that it has not seen before.
+// initTopic durably stores the starting offsets for a topic that the stream has not seen before.
 //
-// A topic counts as seen once partition 0 has a position, so that one is stored
-// last. Any partition without a position is then a later addition, and all its
-// records belong to the stream. For the same reason a topic that does not exist
-// yet gets a stand-in.
-func (r *Reader) adopt(ctx context.Context, topic string, layout wire.Layout) error {
+// A topic counts as seen once partition 0 has a position, so that one is stored last. A
+// partition without a position was then added later, and is read from its start. A topic that
+// does not exist yet gets a placeholder position for the same reason.
+func (r *Reader) initTopic(ctx context.Context, topic string, layout wire.Layout) error {
 	seen := func(index int32) bool {
 		r.mu.Lock()
 		p := r.partitions[wire.Partition{Topic: topic, Index: index}]
@@ -164,7 +163,7 @@ func (r *Reader) adopt(ctx context.Context, topic string, layout wire.Layout) er
 			return false
 		}
 		position := p.state().position
-		return !position.foreign(layout.Cluster)
+		return !position.inOtherCluster(layout.Cluster)
 	}
 	if seen(0) {
 		return nil
@@ -181,7 +180,7 @@ func (r *Reader) adopt(ctx context.Context, topic string, layout wire.Layout) er
 		if r.options.Latest && end > start {
 			start, cause = end, StartLatest
 		}
-		position := Position{Topic: topic, Partition: lead.Index, Cluster: layout.Cluster, TopicID: lead.TopicID, Epoch: -1, awaited: len(leads) == 0}
+		position := Position{Topic: topic, Partition: lead.Index, Cluster: layout.Cluster, TopicID: lead.TopicID, Epoch: -1, placeholder: len(leads) == 0}
 		position.begin(start, end, cause, time.Now())
 		return r.store(ctx, r.partition(lead.Partition), position, nil)
 	}
@@ -201,6 +200,6 @@ func (r *Reader) adopt(ctx context.Context, topic string, layout wire.Layout) er
 	if err := begin(first); err != nil {
 		return err
 	}
-	r.askRefresh() // marks a stand-in as absent
+	r.askRefresh() // the refresh flags a placeholder as absent
 	return r.flush(ctx)
 }

@@ -14,12 +14,12 @@ type partition struct {
 	name string
 
 	// mu guards the state. Only one goroutine at a time moves the position: the
-	// partition's worker, its lane once the worker is idle, or the holder of
-	// Reader.control while no lane has the partition.
+	// partition's worker, its fetcher once the worker is idle, or the holder of
+	// Reader.control while no fetcher has the partition.
 	mu sync.Mutex
 	partitionState
 
-	encoded []byte // for whoever moves the position
+	encoded []byte // a buffer for the goroutine that moves the position
 }
 
 type partitionState struct {
@@ -33,11 +33,11 @@ type partitionState struct {
 	// absent says that the cluster had no such partition at seen.
 	absent bool
 
-	trouble  error // the last of the failures in a row
+	lastErr  error // the last of the failures in a row
 	failures int
 }
 
-// errAhead marks a position that the cluster has not reached.
+// errAhead reports a stored position that is ahead of the broker's state.
 var errAhead = errors.New("its leader is out of date, or was restored from an earlier state")
 
 func (p *partition) state() partitionState {
@@ -55,7 +55,7 @@ func (p *partition) update(change func(*partitionState)) {
 // fail returns the number of failures in a row.
 func (p *partition) fail(err error) (failures int) {
 	p.update(func(s *partitionState) {
-		s.trouble = err
+		s.lastErr = err
 		s.failures++
 		failures = s.failures
 	})
@@ -66,10 +66,10 @@ func (s *partitionState) observe(id wire.TopicID, end int64) {
 	s.end, s.endID, s.seen, s.absent = end, id, time.Now(), false
 }
 
-func (s *partitionState) recover() { s.trouble, s.failures = nil, 0 }
+func (s *partitionState) recover() { s.lastErr, s.failures = nil, 0 }
 
-// stuck reports a trouble that may last until an operator acts.
+// stuck reports whether the last error may persist until an operator acts.
 func (s *partitionState) stuck() bool {
-	_, unreadable := errors.AsType[*wire.BatchError](s.trouble)
-	return unreadable || errors.Is(s.trouble, errAhead)
+	_, unreadable := errors.AsType[*wire.BatchError](s.lastErr)
+	return unreadable || errors.Is(s.lastErr, errAhead)
 }

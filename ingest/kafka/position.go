@@ -47,9 +47,10 @@ type Position struct {
 
 	// formerID is the topic id before the last recreation, which a lagging broker may still report.
 	formerID wire.TopicID
-	// awaited marks the stand-in for a topic that does not exist yet.
-	awaited bool
-	// truncated stops the stream: the log agrees with what was counted only below agreed.
+	// placeholder is set on the position of a topic that does not exist yet.
+	placeholder bool
+	// truncated stops the stream: Kafka has truncated the log, and only the offsets below agreed
+	// still hold the records that were counted.
 	truncated bool
 	agreed    int64
 }
@@ -98,7 +99,7 @@ func (p *Position) id() wire.Partition { return wire.Partition{Topic: p.Topic, I
 // appendTo writes the stored form. Numbers and lengths are zigzag varints, and flags a byte each.
 //
 //	version(2) cluster topicID(0|16) formerID(0|16) start offset epoch time lost recreated rewound
-//	awaited truncated agreed, the number of gaps, and for each: from to after before cause former found
+//	placeholder truncated agreed, the number of gaps, and for each: from to after before cause former found
 func (p *Position) appendTo(b []byte) []byte {
 	b = kbin.AppendVarintString(append(b, positionVersion), p.Cluster)
 	for _, id := range [...]wire.TopicID{p.TopicID, p.formerID} {
@@ -111,7 +112,7 @@ func (p *Position) appendTo(b []byte) []byte {
 	for _, n := range [...]int64{p.Start, p.Offset, int64(p.Epoch), p.Time, p.Lost, p.Recreated, p.Rewound} {
 		b = kbin.AppendVarlong(b, n)
 	}
-	b = kbin.AppendBool(kbin.AppendBool(b, p.awaited), p.truncated)
+	b = kbin.AppendBool(kbin.AppendBool(b, p.placeholder), p.truncated)
 	b = kbin.AppendVarint(kbin.AppendVarlong(b, p.agreed), int32(len(p.Gaps)))
 	for _, g := range p.Gaps {
 		for _, n := range [...]int64{g.From, g.To, g.After, g.Before} {
@@ -133,7 +134,7 @@ func (p *Position) decode(data []byte) error {
 	copy(p.formerID[:], r.VarintBytes())
 	p.Start, p.Offset, p.Epoch, p.Time = r.Varlong(), r.Varlong(), int32(r.Varlong()), r.Varlong()
 	p.Lost, p.Recreated, p.Rewound = r.Varlong(), r.Varlong(), r.Varlong()
-	p.awaited, p.truncated, p.agreed = r.Bool(), r.Bool(), r.Varlong()
+	p.placeholder, p.truncated, p.agreed = r.Bool(), r.Bool(), r.Varlong()
 	for range r.VarintArrayLen() {
 		gap := Gap{From: r.Varlong(), To: r.Varlong(), After: r.Varlong(), Before: r.Varlong(), Cause: Cause(r.Int8()), Former: r.Bool()}
 		if version > 1 {
@@ -169,7 +170,7 @@ func (p *Position) begin(offset, end int64, cause Cause, now time.Time) {
 	p.addGap(gap)
 }
 
-// dateGaps gives a bound that needs no record to the gaps that lack one, or have only format 1's.
+// dateGaps sets Found on the gaps that still need it. It bounds a gap in time even if no record follows.
 func (p *Position) dateGaps(now time.Time) {
 	p.Gaps = slices.Clone(p.Gaps)
 	for i, gap := range p.Gaps {
@@ -250,8 +251,8 @@ func (p *Position) followsGap() bool {
 	return slices.ContainsFunc(p.Gaps, func(g Gap) bool { return g.covers(p.Offset - 1) })
 }
 
-// foreign reports whether the position was reached in a cluster other than this one.
-func (p *Position) foreign(cluster string) bool {
+// inOtherCluster reports whether the position was reached in a cluster other than this one.
+func (p *Position) inOtherCluster(cluster string) bool {
 	return p.Cluster != cluster && p.Cluster != "" && cluster != ""
 }
 

@@ -68,32 +68,32 @@ func TestGapsStayFewAndKeepTheirSpan(t *testing.T) {
 func TestReconcile(t *testing.T) {
 	old, current, next := wire.TopicID{1}, wire.TopicID{2}, wire.TopicID{3}
 	for name, test := range map[string]struct {
-		change func(*findings)
+		change func(*leaderLog)
 		want   func(*Position)
 		err    error
 	}{
-		"nothing changed":             {change: func(*findings) {}},
-		"the leader cannot tell":      {change: func(f *findings) { f.epochEnd = -1 }},
-		"the leader gives no id":      {change: func(f *findings) { f.lead.TopicID = wire.TopicID{} }},
-		"a new leader's end lags":     {change: func(f *findings) { f.end = 8 }},
-		"a broker knows the old one":  {change: func(f *findings) { f.lead.TopicID = old }, err: errAhead},
-		"the leader's epoch is older": {change: func(f *findings) { f.lead.Epoch = 1 }, err: errAhead},
+		"nothing changed":             {change: func(*leaderLog) {}},
+		"the leader cannot tell":      {change: func(f *leaderLog) { f.epochEnd = -1 }},
+		"the leader gives no id":      {change: func(f *leaderLog) { f.lead.TopicID = wire.TopicID{} }},
+		"a new leader's end lags":     {change: func(f *leaderLog) { f.end = 8 }},
+		"a broker knows the old one":  {change: func(f *leaderLog) { f.lead.TopicID = old }, err: errAhead},
+		"the leader's epoch is older": {change: func(f *leaderLog) { f.lead.Epoch = 1 }, err: errAhead},
 		"the epoch ends early": {
-			change: func(f *findings) { f.epochEnd = 7 },
+			change: func(f *leaderLog) { f.epochEnd = 7 },
 			want:   func(p *Position) { p.truncated, p.agreed = true, 7 },
 		},
-		"refused, though the epoch goes on": {change: func(f *findings) { f.outOfRange = true }},
-		"refused at the log's start":        {change: func(f *findings) { f.outOfRange, f.epochEnd, f.start = true, -1, 10 }},
+		"refused, though the epoch goes on": {change: func(f *leaderLog) { f.outOfRange = true }},
+		"refused at the log's start":        {change: func(f *leaderLog) { f.outOfRange, f.epochEnd, f.start = true, -1, 10 }},
 		"refused, and perhaps grown again since": {
-			change: func(f *findings) { f.outOfRange, f.epochEnd = true, -1 },
+			change: func(f *leaderLog) { f.outOfRange, f.epochEnd = true, -1 },
 			want:   func(p *Position) { p.truncated, p.agreed = true, 10 },
 		},
 		"refused, since retention passed it": {
-			change: func(f *findings) { f.outOfRange, f.start = true, 13 },
+			change: func(f *leaderLog) { f.outOfRange, f.start = true, 13 },
 			want:   func(p *Position) { p.Offset, p.Epoch, p.Lost, p.Gaps = 13, -1, 3, []Gap{{From: 10, To: 13}} },
 		},
 		"recreated with records unread": {
-			change: func(f *findings) { f.lead.TopicID, f.formerUntil = next, 12 },
+			change: func(f *leaderLog) { f.lead.TopicID, f.formerUntil = next, 12 },
 			want: func(p *Position) {
 				p.TopicID, p.formerID, p.Offset, p.Epoch, p.Recreated = next, current, 0, -1, 1
 				p.Lost, p.Gaps = 2, []Gap{{From: 10, To: 12, Former: true}}
@@ -101,7 +101,7 @@ func TestReconcile(t *testing.T) {
 		},
 	} {
 		position := Position{Cluster: "c", TopicID: current, formerID: old, Offset: 10, Epoch: 2}
-		found := findings{cluster: "c", lead: wire.Lead{TopicID: current, Epoch: 3}, end: 20, epochEnd: 10}
+		found := leaderLog{cluster: "c", lead: wire.Lead{TopicID: current, Epoch: 3}, end: 20, epochEnd: 10}
 		test.change(&found)
 		got, err := position.reconcile(found)
 		if test.want != nil {

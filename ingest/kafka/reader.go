@@ -34,7 +34,7 @@ type ReaderOptions struct {
 
 // Reader reads one stream.
 //
-// Run follows the cluster's layout, and keeps a lane running for each broker
+// Run follows the cluster's layout, and keeps a fetcher running for each broker
 // that leads some of the partitions.
 type Reader struct {
 	client  *Client
@@ -43,12 +43,12 @@ type Reader struct {
 	log     *slog.Logger
 
 	cores   *semaphore.Weighted // bounds the partitions being decoded and counted
-	refresh chan struct{}       // asks Run to look at the cluster now
-	fatal   chan error          // brings Run the sink's failure
+	refresh chan struct{}       // asks for a metadata refresh now
+	fatal   chan error          // carries the sink's failure to Run
 
-	// control is held to start or end lanes, and to move a position outside one.
-	control *semaphore.Weighted
-	lanes   map[string]*lane
+	// control is held to start or stop fetchers, and to move a position while no fetcher has it.
+	control  *semaphore.Weighted
+	fetchers map[string]*fetcher
 
 	// stopped is set while a log is truncated, the cluster is another one, or the seeds are of two.
 	stopped atomic.Bool
@@ -57,17 +57,17 @@ type Reader struct {
 
 	mu         sync.Mutex
 	partitions map[wire.Partition]*partition
-	outlook
+	clusterState
 }
 
-// outlook is what came of the last looks at the cluster.
-type outlook struct {
-	layout    wire.Layout // has no Topics until a broker has answered
-	trouble   error
-	failures  int
-	unshown   error // why the offsets could not be published
-	unreached bool  // the last look reached no broker
-	seeds     seedCheck
+// clusterState is the result of the latest metadata requests.
+type clusterState struct {
+	layout      wire.Layout // has no Topics until a broker has answered
+	lastErr     error
+	failures    int
+	publishErr  error // why the offsets could not be published
+	unreachable bool  // the last metadata request reached no broker
+	seeds       seedCheck
 
 	throttled      time.Duration // the sum of the delays that quotas have imposed on fetches
 	throttledUntil time.Time     // when the last of them ends
@@ -83,7 +83,7 @@ func (c *Client) NewReader(sink ingest.Sink, options ReaderOptions) (*Reader, er
 		refresh:    make(chan struct{}, 1),
 		fatal:      make(chan error, 1),
 		control:    semaphore.NewWeighted(1),
-		lanes:      map[string]*lane{},
+		fetchers:   map[string]*fetcher{},
 		partitions: map[wire.Partition]*partition{},
 	}
 	stored, _ := sink.Positions(ingest.SourceKafka)
@@ -96,7 +96,7 @@ func (c *Client) NewReader(sink ingest.Sink, options ReaderOptions) (*Reader, er
 			r.partition(position.id()).position = position
 		}
 	}
-	r.review()
+	r.updateStopped()
 	return r, nil
 }
 
@@ -120,11 +120,12 @@ func (r *Reader) Run(ctx context.Context) error {
 
 	_ = r.control.Acquire(context.Background(), 1) // fails only with its context
 	defer r.control.Release(1)
-	r.endLanes(nil)
+	r.stopFetchers(nil)
 	return err
 }
 
-// backlogRecords is a lag that is more than what arrives between two fetches of live traffic.
+// backlogRecords is the lag above which a partition counts as behind. Live traffic brings
+// fewer between two fetches.
 const backlogRecords = 2000
 
 // store hands the sink records with the position after them.
@@ -178,27 +179,27 @@ func (r *Reader) partition(id wire.Partition) *partition {
 	return p
 }
 
-// known returns the partitions in order, and the outlook.
-func (r *Reader) known() ([]*partition, outlook) {
+// known returns the partitions in order, and the state of the cluster.
+func (r *Reader) known() ([]*partition, clusterState) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.SortedFunc(maps.Values(r.partitions), func(a, b *partition) int { return a.id.Compare(b.id) }), r.outlook
+	return slices.SortedFunc(maps.Values(r.partitions), func(a, b *partition) int { return a.id.Compare(b.id) }), r.clusterState
 }
 
 // ErrStopped reports a stream that reads nothing until an operator acts, as with [Reader.Reposition].
 var ErrStopped = errors.New("has stopped")
 
-// review decides whether the stream must stop.
-func (r *Reader) review() {
+// updateStopped decides whether the stream must stop.
+func (r *Reader) updateStopped() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	stopped := r.seeds.conflict != nil
 	for _, p := range r.partitions {
 		position := p.state().position
-		stopped = stopped || position.truncated || position.displaced(r.layout.Cluster)
+		stopped = stopped || position.truncated || position.blockedIn(r.layout.Cluster)
 	}
 	r.stopped.Store(stopped)
 }
 
-// displaced reports whether the position forbids reading from this cluster.
-func (p *Position) displaced(cluster string) bool { return p.foreign(cluster) && !p.awaited }
+// blockedIn reports whether the position holds offsets of another cluster, which stops the stream in this one.
+func (p *Position) blockedIn(cluster string) bool { return p.inOtherCluster(cluster) && !p.placeholder }

@@ -204,7 +204,7 @@ func TestDoesNotSpinOnABrokerThatNeverWaits(t *testing.T) {
 	began := time.Now()
 	r.start()
 	r.await("eight fetches", func(s Status) bool { return s.Fetches >= 8 })
-	if took := time.Since(began); took < 2*idlePace {
+	if took := time.Since(began); took < 2*idleInterval {
 		t.Fatalf("eight empty fetches in %s", took)
 	}
 }

@@ -10,8 +10,8 @@ import (
 	"counterd/ingest/kafka/wire"
 )
 
-// replayPatience is how many failures in a row end a replay: about half a minute's worth.
-const replayPatience = 20
+// maxReplayFailures is how many failures in a row end a replay: about half a minute's worth.
+const maxReplayFailures = 20
 
 // ErrGone reports that Kafka no longer has the log that a position was reached in.
 var ErrGone = errors.New("the log that was counted is gone")
@@ -38,7 +38,7 @@ func (c *Client) Replay(ctx context.Context, until Position, from int64, take fu
 		case r.refusal != nil:
 			return r.began, r.refusal
 		case err == nil:
-		case hopeless || failures >= replayPatience:
+		case hopeless || failures >= maxReplayFailures:
 			return r.began, fmt.Errorf("replay %s at offset %d: %w", until.id(), r.next, err)
 		case !sleep(ctx, c.backoff(failures)):
 			return r.began, fmt.Errorf("replay %s at offset %d: %w (%w)", until.id(), r.next, ctx.Err(), err)
@@ -61,7 +61,7 @@ type replay struct {
 	decoder *wire.Decoder
 
 	began, next int64
-	refusal     error // take's
+	refusal     error // the error that take returned
 }
 
 // read goes on from the partition's present leader, until the end or a failure.
@@ -86,10 +86,10 @@ func (r *replay) read(ctx context.Context) error {
 		case part.Next == part.From:
 			err = fmt.Errorf("the broker has no record there, and its log ends at %d", part.Stable)
 		default:
-			err = r.decoder.Decode(ctx, part, r.hand)
+			err = r.decoder.Decode(ctx, part, r.deliver)
 		}
 		fetched.Release()
-		if err != nil && !errors.Is(err, errLeap) {
+		if err != nil && !errors.Is(err, errSkipRest) {
 			return err
 		}
 	}
@@ -107,7 +107,7 @@ func (r *replay) locate(ctx context.Context) (wire.Lead, error) {
 	switch {
 	case err != nil:
 		return lead, err
-	case r.until.foreign(layout.Cluster):
+	case r.until.inOtherCluster(layout.Cluster):
 		return lead, fmt.Errorf("%w: the brokers are another cluster", ErrGone)
 	case !exists || r.until.replaced(lead.TopicID):
 		return lead, fmt.Errorf("%w: the topic was deleted", ErrGone)
@@ -134,10 +134,10 @@ func (r *replay) locate(ctx context.Context) (wire.Lead, error) {
 	return lead, end.Err
 }
 
-// errLeap ends the decoding of a response at a gap or at the position.
-var errLeap = errors.New("the rest of the response was not counted")
+// errSkipRest ends the decoding of a response at a gap, or at the end of the replay.
+var errSkipRest = errors.New("the rest of the response was not counted")
 
-func (r *replay) hand(chunk wire.Chunk) error {
+func (r *replay) deliver(chunk wire.Chunk) error {
 	limit := r.until.Offset
 	for _, g := range r.until.Gaps {
 		if g.covers(g.From) && g.From >= r.next {
@@ -154,7 +154,7 @@ func (r *replay) hand(chunk wire.Chunk) error {
 		}
 	}
 	if r.next = min(chunk.Next, limit); r.next == limit {
-		return errLeap
+		return errSkipRest
 	}
 	return nil
 }

@@ -57,7 +57,7 @@ func (r *Reader) Reposition(ctx context.Context, move Move) ([]Moved, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reposition stream %s: %w", r.options.Stream, err)
 	}
-	r.endLanes(nil)
+	r.stopFetchers(nil)
 	defer r.askRefresh() // starts them again
 	defer r.setLayout(layout)
 
@@ -108,7 +108,7 @@ func (r *Reader) choose(move Move, layout wire.Layout) ([]*partition, error) {
 	known, _ := r.known()
 	if i := slices.IndexFunc(known, func(p *partition) bool {
 		position := p.state().position
-		return position.displaced(layout.Cluster)
+		return position.blockedIn(layout.Cluster)
 	}); i >= 0 {
 		// The partitions that only this cluster has await the same choice.
 		former := known[i].state().position.Cluster
@@ -126,7 +126,7 @@ func (r *Reader) choose(move Move, layout wire.Layout) ([]*partition, error) {
 	var chosen []*partition
 	for _, p := range known {
 		state := p.state()
-		wanted := state.position.truncated || state.position.foreign(layout.Cluster) || state.stuck()
+		wanted := state.position.truncated || state.position.inOtherCluster(layout.Cluster) || state.stuck()
 		if move.Partition != nil {
 			wanted = p.id.Index == *move.Partition
 		}
@@ -148,7 +148,7 @@ func (r *Reader) choose(move Move, layout wire.Layout) ([]*partition, error) {
 // moveTo returns the position at an offset of the given log, which runs from start to end.
 func (p Position) moveTo(offset, start, end int64, cluster string, id wire.TopicID) Position {
 	switch {
-	case p.foreign(cluster) || p.replaced(id):
+	case p.inOtherCluster(cluster) || p.replaced(id):
 		p.switchLog(cluster, id)
 		p.formerID = wire.TopicID{}
 		p.begin(offset, end, Unread, time.Now())
@@ -164,6 +164,6 @@ func (p Position) moveTo(offset, start, end int64, cluster string, id wire.Topic
 	if p.Offset < offset {
 		p.jump(offset, Repositioned)
 	}
-	p.Cluster, p.Epoch, p.truncated, p.agreed, p.awaited = cluster, -1, false, 0, false
+	p.Cluster, p.Epoch, p.truncated, p.agreed, p.placeholder = cluster, -1, false, 0, false
 	return p
 }

@@ -14,8 +14,8 @@ import (
 
 var errMoved = errors.New("the cluster or the topic has just changed")
 
-// findings are what a partition's leader says about its log.
-type findings struct {
+// leaderLog is what a partition's leader says about its log.
+type leaderLog struct {
 	cluster     string
 	lead        wire.Lead
 	start, end  int64
@@ -24,72 +24,73 @@ type findings struct {
 	formerUntil int64 // the last end seen of the position's own log, or -1
 }
 
-// resume checks each track's position against its leader's log, and lets it be
+// resume checks each assignment's position against its leader's log, and lets it be
 // fetched if they agree. It runs before the first fetch and after any failure,
 // while the workers are idle.
-func (l *lane) resume(ctx context.Context, tracks []*track) {
+func (f *fetcher) resume(ctx context.Context, assignments []*assignment) {
 	var leads, checkable []wire.Lead
 	epochs := map[wire.Partition]int32{}
-	for _, t := range tracks {
-		leads = append(leads, t.lead)
-		if p := t.state().position; p.hasEpochFor(t.lead) {
-			checkable, epochs[t.id] = append(checkable, t.lead), p.Epoch
+	for _, a := range assignments {
+		leads = append(leads, a.lead)
+		if p := a.state().position; p.hasEpochFor(a.lead) {
+			checkable, epochs[a.id] = append(checkable, a.lead), p.Epoch
 		}
 	}
-	broker := l.client.wire
+	broker := f.client.wire
 	starts := broker.Offsets(ctx, leads, wire.Start)
-	if !slices.ContainsFunc(tracks, func(t *track) bool { return starts[t.id].Err == nil }) {
-		for _, t := range tracks { // a silent broker would let each further request time out too
-			l.suspend(ctx, t, starts[t.id].Err)
+	if !slices.ContainsFunc(assignments, func(a *assignment) bool { return starts[a.id].Err == nil }) {
+		for _, a := range assignments { // a silent broker would let each further request time out too
+			f.suspend(ctx, a, starts[a.id].Err)
 		}
 		return
 	}
 	ends := broker.Offsets(ctx, leads, wire.Stable)
 	epochEnds := broker.EpochEnds(ctx, checkable, epochs)
 	// Those requests go by name. Asking for the ids afterwards proves which log answered.
-	layout, layoutErr := broker.LayoutAt(ctx, leads[0].Addr, l.options.Topics)
+	layout, layoutErr := broker.LayoutAt(ctx, leads[0].Addr, f.options.Topics)
 
-	for _, t := range tracks {
-		err := cmp.Or(layoutErr, starts[t.id].Err, ends[t.id].Err, epochEnds[t.id].Err)
-		if now, _ := layout.Lead(t.id); err == nil && (layout.Cluster != l.cluster || now.TopicID != t.lead.TopicID) {
+	for _, a := range assignments {
+		err := cmp.Or(layoutErr, starts[a.id].Err, ends[a.id].Err, epochEnds[a.id].Err)
+		if now, _ := layout.Lead(a.id); err == nil && (layout.Cluster != f.cluster || now.TopicID != a.lead.TopicID) {
 			err = errMoved
 		}
 		if err == nil {
-			found := findings{cluster: l.cluster, lead: t.lead, start: starts[t.id].At, end: ends[t.id].At, epochEnd: -1}
-			if end, asked := epochEnds[t.id]; asked {
+			found := leaderLog{cluster: f.cluster, lead: a.lead, start: starts[a.id].At, end: ends[a.id].At, epochEnd: -1}
+			if end, asked := epochEnds[a.id]; asked {
 				found.epochEnd = end.At
 			}
-			err = l.settle(ctx, t, found)
+			err = f.applyLeaderLog(ctx, a, found)
 		}
 		if err != nil {
-			l.suspend(ctx, t, err)
+			f.suspend(ctx, a, err)
 		}
 	}
 }
 
-// confirmCluster checks, if there are new connections, that they lead to the same
-// cluster. The pool replaces an idle one without any failure to tell of it.
-func (l *lane) confirmCluster(ctx context.Context) error {
-	dials := l.client.wire.Dials()
-	if dials == l.dials {
+// confirmCluster checks that any new connections lead to the same cluster. The connection pool
+// replaces idle connections silently, so no error would reveal a swap.
+func (f *fetcher) confirmCluster(ctx context.Context) error {
+	dials := f.client.wire.Dials()
+	if dials == f.dials {
 		return nil
 	}
-	layout, err := l.client.wire.LayoutAt(ctx, l.leads[0].Addr, nil)
+	layout, err := f.client.wire.LayoutAt(ctx, f.leads[0].Addr, nil)
 	if err != nil {
 		return err
 	}
-	if layout.Cluster != l.cluster {
+	if layout.Cluster != f.cluster {
 		return errMoved
 	}
-	l.dials = dials
+	f.dials = dials
 	return nil
 }
 
-// settle stores what the findings mean for a track's position.
-func (l *lane) settle(ctx context.Context, t *track, found findings) error {
-	state := t.state()
+// applyLeaderLog reconciles a partition's position with its leader's log, stores any change,
+// and lets fetching go on.
+func (f *fetcher) applyLeaderLog(ctx context.Context, a *assignment, found leaderLog) error {
+	state := a.state()
 	old := state.position
-	found.outOfRange = t.refused == old.Offset
+	found.outOfRange = a.refused == old.Offset
 	if found.formerUntil = -1; state.endID == old.TopicID {
 		found.formerUntil = state.end
 	}
@@ -99,29 +100,30 @@ func (l *lane) settle(ctx context.Context, t *track, found findings) error {
 	}
 	position.dateGaps(time.Now())
 	if !bytes.Equal(position.appendTo(nil), old.appendTo(nil)) {
-		if err := l.store(ctx, t.partition, position, nil); err != nil {
+		if err := f.store(ctx, a.partition, position, nil); err != nil {
 			return err
 		}
 	}
 	if position.Recreated > old.Recreated {
-		l.log.Warn("the topic was deleted and made again; reading the new one from its start", "partition", t.name)
+		f.log.Warn("the topic was deleted and made again; reading the new one from its start", "partition", a.name)
 	}
 	if position.Lost > old.Lost {
-		l.log.Error("Kafka dropped offsets before they were counted",
-			"partition", t.name, "lost", position.Lost-old.Lost, "resuming", position.Offset)
+		f.log.Error("Kafka dropped offsets before they were counted",
+			"partition", a.name, "lost", position.Lost-old.Lost, "resuming", position.Offset)
 	}
-	t.update(func(s *partitionState) {
-		s.observe(t.lead.TopicID, found.end)
-		// A refusal that changed nothing stays a failure, so that its retries slow down and show.
-		if position.Offset != old.Offset || position.truncated || l.stopped.Load() {
+	a.update(func(s *partitionState) {
+		s.observe(a.lead.TopicID, found.end)
+		// An out-of-range error that changed nothing stays a failure, so that its retries back off and
+		// the status shows it.
+		if position.Offset != old.Offset || position.truncated || f.stopped.Load() {
 			s.recover()
 		}
 	})
 	if position.truncated != old.truncated {
-		l.review()
+		f.updateStopped()
 	}
-	t.next, t.stable, t.refused = position.Offset, found.end, -1
-	t.retry.Store(nil)
+	a.next, a.stable, a.refused = position.Offset, found.end, -1
+	a.retry.Store(nil)
 	return nil
 }
 
@@ -133,7 +135,7 @@ func (p *Position) hasEpochFor(lead wire.Lead) bool {
 // intact reports whether the log still leads up to the position, though its leader
 // has refused the offset. With tiered storage one may, after the partition has moved.
 // Without an epoch to prove it, the log may have been truncated and have grown again.
-func (p *Position) intact(found findings) bool {
+func (p *Position) intact(found leaderLog) bool {
 	if found.epochEnd >= p.Offset {
 		return true
 	}
@@ -141,7 +143,7 @@ func (p *Position) intact(found findings) bool {
 }
 
 // reconcile returns the position from which to read the log that was found.
-func (p Position) reconcile(found findings) (Position, error) {
+func (p Position) reconcile(found leaderLog) (Position, error) {
 	id := found.lead.TopicID
 	switch {
 	case p.replaced(id) && id == p.formerID:
@@ -167,6 +169,6 @@ func (p Position) reconcile(found findings) (Position, error) {
 	if p.Offset < found.start {
 		p.jump(found.start, Lost)
 	}
-	p.Cluster, p.TopicID, p.awaited = cmp.Or(found.cluster, p.Cluster), cmp.Or(id, p.TopicID), false
+	p.Cluster, p.TopicID, p.placeholder = cmp.Or(found.cluster, p.Cluster), cmp.Or(id, p.TopicID), false
 	return p, nil
 }

@@ -31,9 +31,9 @@ type seedCheck struct {
 	// conflict holds two seeds of different clusters, and stops the stream. It
 	// lasts until both answer alike: an outage of one must not choose the other.
 	conflict []seed
-	// unheard are the seeds that have never answered.
-	unheard []seed
-	asked   bool
+	// neverAnswered are the seeds that have never answered.
+	neverAnswered []seed
+	asked         bool
 }
 
 // watchSeeds compares the seeds now and then.
@@ -65,7 +65,7 @@ func (r *Reader) compareSeeds(ctx context.Context) {
 	conflict := r.seeds.conflict != nil
 	r.mu.Unlock()
 	if conflict {
-		r.review()
+		r.updateStopped()
 	}
 }
 
@@ -78,8 +78,8 @@ func (c seedCheck) update(seeds []seed) seedCheck {
 			answered = append(answered, s)
 		case s.in(c.conflict):
 			next.conflict = c.conflict
-		case !c.asked || s.in(c.unheard):
-			next.unheard = append(next.unheard, s)
+		case !c.asked || s.in(c.neverAnswered):
+			next.neverAnswered = append(next.neverAnswered, s)
 		}
 	}
 	for i, a := range answered {
@@ -97,9 +97,9 @@ func (s seed) in(seeds []seed) bool {
 	return slices.ContainsFunc(seeds, func(other seed) bool { return other.addr == s.addr })
 }
 
-// differentClusters does not go by the ids alone, since clusters that were set up
-// from one template share theirs. Nor by the brokers alone, since each listener of
-// one cluster advertises other addresses.
+// differentClusters reports whether two brokers belong to different clusters. Equal ids prove
+// nothing, since clusters set up from one template share theirs. Nor do different broker
+// addresses, since each listener of one cluster advertises its own.
 func differentClusters(a, b wire.Layout) bool {
 	if a.Cluster != b.Cluster && a.Cluster != "" && b.Cluster != "" {
 		return true

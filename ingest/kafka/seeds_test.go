@@ -93,7 +93,7 @@ func TestASeedConflictLastsUntilBothAgree(t *testing.T) {
 		{"mended", answer("b", "one", 1), false},
 		{"another cluster of the same id", answer("b", "one", 2), true},
 	} {
-		if check = check.update([]seed{answer("a", "one", 1), step.second}); (check.conflict != nil) != step.conflict || check.unheard != nil {
+		if check = check.update([]seed{answer("a", "one", 1), step.second}); (check.conflict != nil) != step.conflict || check.neverAnswered != nil {
 			t.Errorf("%s: %+v", step.name, check)
 		}
 	}

@@ -13,8 +13,9 @@ import (
 const (
 	// staleAfter is how long a partition's end is believed without news from its leader.
 	staleAfter = 5 * time.Second
-	// patience is how many failures in a row make a trouble worth reporting. A leader change takes fewer.
-	patience = 3
+	// failuresToReport is how many failures in a row it takes for the status to show an error. A
+	// leader change causes fewer.
+	failuresToReport = 3
 	// maxNotices bounds the notices about partitions. PartitionStatus has the rest.
 	maxNotices = 20
 	// throttleNotice is how long the status tells of a throttle after it has ended.
@@ -65,11 +66,11 @@ type PartitionStatus struct {
 // Status answers from memory, so it works while the brokers are down.
 func (r *Reader) Status() Status {
 	stored, _ := r.sink.Positions(ingest.SourceKafka)
-	partitions, outlook := r.known()
-	looked := outlook.layout.Topics != nil
+	partitions, cluster := r.known()
+	looked := cluster.layout.Topics != nil
 	status := Status{
-		LagKnown: looked && outlook.trouble == nil,
-		Fetches:  r.fetches.Load(), FetchedBytes: r.fetchedBytes.Load(), Throttled: outlook.throttled,
+		LagKnown: looked && cluster.lastErr == nil,
+		Fetches:  r.fetches.Load(), FetchedBytes: r.fetchedBytes.Load(), Throttled: cluster.throttled,
 		Partitions: make([]PartitionStatus, 0, len(partitions)),
 	}
 	var (
@@ -79,10 +80,10 @@ func (r *Reader) Status() Status {
 	)
 	for _, p := range partitions {
 		state := p.state()
-		if state.position.awaited && state.absent {
+		if state.position.placeholder && state.absent {
 			continue
 		}
-		s := r.partitionStatus(p.id, state, stored[p.name], outlook.layout.Cluster)
+		s := r.partitionStatus(p.id, state, stored[p.name], cluster.layout.Cluster)
 		status.Partitions = append(status.Partitions, s)
 		status.Lag, status.LagKnown = status.Lag+s.Lag, status.LagKnown && s.LagKnown
 		status.Lost, status.Recreated = status.Lost+s.Lost, max(status.Recreated, s.Recreated)
@@ -96,14 +97,14 @@ func (r *Reader) Status() Status {
 	if status.EventTime = latest; len(holding) > 0 {
 		status.EventTime = slices.Min(holding)
 	}
-	status.Notices = r.notices(status.Partitions, outlook)
+	status.Notices = r.notices(status.Partitions, cluster)
 
 	switch stop := r.stopReason(); {
 	case stop != nil:
 		status.Stopped, status.Error = true, stop.Error()
-		status.LagKnown = status.LagKnown && outlook.seeds.conflict == nil
-	case outlook.failures >= patience || outlook.trouble != nil && (!looked || errors.Is(outlook.trouble, ErrLogin)):
-		status.Error = "cannot read from Kafka, and will keep trying: " + outlook.trouble.Error()
+		status.LagKnown = status.LagKnown && cluster.seeds.conflict == nil
+	case cluster.failures >= failuresToReport || cluster.lastErr != nil && (!looked || errors.Is(cluster.lastErr, ErrLogin)):
+		status.Error = "cannot read from Kafka, and will keep trying: " + cluster.lastErr.Error()
 	case len(troubled) > 0:
 		status.Error = fmt.Sprintf("%s%s: %s", troubled[0].id(), andMore(len(troubled)-1), troubled[0].Error)
 	}
@@ -123,20 +124,20 @@ func (r *Reader) partitionStatus(id wire.Partition, state partitionState, stored
 	default:
 		s.Lag = max(s.End-s.Offset, 0)
 	}
-	doubted := state.position.truncated || state.position.displaced(cluster) || errors.Is(state.trouble, errAhead)
-	s.LagKnown = time.Since(state.seen) < staleAfter && (state.trouble == nil || state.stuck()) && !doubted
+	diverged := state.position.truncated || state.position.blockedIn(cluster) || errors.Is(state.lastErr, errAhead)
+	s.LagKnown = time.Since(state.seen) < staleAfter && (state.lastErr == nil || state.stuck()) && !diverged
 
-	unreadable, isUnreadable := errors.AsType[*wire.BatchError](state.trouble)
+	unreadable, isUnreadable := errors.AsType[*wire.BatchError](state.lastErr)
 	switch {
 	case state.position.truncated:
 		s.Error = state.position.truncation()
 	case isUnreadable:
-		s.Error = r.blockage(id, unreadable)
-	case state.failures < patience:
+		s.Error = r.describeBlocked(id, unreadable)
+	case state.failures < failuresToReport:
 	case state.stuck():
-		s.Error = fmt.Sprintf("%v. If this lasts, say where to go on with `%s start|end|OFFSET`", state.trouble, r.command())
+		s.Error = fmt.Sprintf("%v. If this lasts, say where to go on with `%s start|end|OFFSET`", state.lastErr, r.command())
 	default:
-		s.Error = state.trouble.Error()
+		s.Error = state.lastErr.Error()
 	}
 	return s
 }
@@ -147,8 +148,8 @@ func (p *Position) truncation() string {
 	return fmt.Sprintf("the log was counted up to offset %d, but Kafka has truncated it to %d", p.Offset, p.agreed)
 }
 
-// blockage names the ways past a batch that cannot be read.
-func (r *Reader) blockage(id wire.Partition, batch *wire.BatchError) string {
+// describeBlocked names the ways past a batch that cannot be read.
+func (r *Reader) describeBlocked(id wire.Partition, batch *wire.BatchError) string {
 	remedy, target := "Repair the broker's copy", "OFFSET"
 	if errors.Is(batch, wire.ErrTooLarge) {
 		remedy = "Raise --memory"
@@ -168,15 +169,15 @@ func (r *Reader) stopReason() error {
 	if err := r.seedConflict(); err != nil {
 		return err
 	}
-	partitions, outlook := r.known()
+	partitions, cluster := r.known()
 	var truncated []Position
 	for _, p := range partitions {
 		position := p.state().position
-		if position.displaced(outlook.layout.Cluster) {
+		if position.blockedIn(cluster.layout.Cluster) {
 			return fmt.Errorf("stream %s %w: its offsets belong to Kafka cluster %q, but the brokers are cluster %q. "+
 				"Point counterd back at the first, or choose: `%[5]s start` counts all that this cluster holds, "+
 				"`--to end` only what arrives from now on, and `--to OFFSET` goes on from there",
-				r.options.Stream, ErrStopped, position.Cluster, outlook.layout.Cluster, r.command())
+				r.options.Stream, ErrStopped, position.Cluster, cluster.layout.Cluster, r.command())
 		}
 		if position.truncated {
 			truncated = append(truncated, position)
@@ -201,14 +202,14 @@ func andMore(n int) string {
 	return fmt.Sprintf(" (and %d more)", n)
 }
 
-func (r *Reader) notices(partitions []PartitionStatus, outlook outlook) []string {
+func (r *Reader) notices(partitions []PartitionStatus, cluster clusterState) []string {
 	var notices, gaps []string
-	if time.Since(outlook.throttledUntil) < throttleNotice {
+	if time.Since(cluster.throttledUntil) < throttleNotice {
 		notices = append(notices, fmt.Sprintf("a Kafka quota is slowing reading down: fetches have been throttled for %s in all",
-			outlook.throttled.Round(time.Millisecond)))
+			cluster.throttled.Round(time.Millisecond)))
 	}
-	for _, s := range outlook.seeds.unheard {
-		if !outlook.unreached {
+	for _, s := range cluster.seeds.neverAnswered {
+		if !cluster.unreachable {
 			notices = append(notices, fmt.Sprintf("%s has never answered, so it may be of another cluster: %v", s.addr, s.err))
 		}
 	}
@@ -220,7 +221,7 @@ func (r *Reader) notices(partitions []PartitionStatus, outlook outlook) []string
 		gaps = append(gaps, gap.Message)
 	}
 	for _, name := range r.options.Topics {
-		if topic, listed := outlook.layout.Topics[name]; listed && topic.Err == nil && len(topic.Leads) == 0 {
+		if topic, listed := cluster.layout.Topics[name]; listed && topic.Err == nil && len(topic.Leads) == 0 {
 			notices = append(notices, fmt.Sprintf("topic %s does not exist; it will be read once it does", name))
 		}
 		if n := recreated[name]; n > 0 {
@@ -231,8 +232,8 @@ func (r *Reader) notices(partitions []PartitionStatus, outlook outlook) []string
 	if len(gaps) > maxNotices {
 		gaps = append(gaps[:maxNotices], fmt.Sprintf("%d more runs of offsets were not counted", len(gaps)-maxNotices))
 	}
-	if notices = append(notices, gaps...); outlook.unshown != nil && !outlook.unreached {
-		notices = append(notices, fmt.Sprintf("lag tools cannot see the offsets in group %s: %v", r.options.Group, outlook.unshown))
+	if notices = append(notices, gaps...); cluster.publishErr != nil && !cluster.unreachable {
+		notices = append(notices, fmt.Sprintf("lag tools cannot see the offsets in group %s: %v", r.options.Group, cluster.publishErr))
 	}
 	return notices
 }

@@ -15,7 +15,7 @@ import (
 // ErrInvalid reports an argument that names what the stream or its logs do not have.
 var ErrInvalid = errors.New("invalid argument")
 
-// invalid is an [ErrInvalid] that says only its own words.
+// invalid is an error that matches [ErrInvalid] but keeps its own message.
 type invalid struct{ error }
 
 func (invalid) Is(target error) bool { return target == ErrInvalid }
@@ -122,7 +122,7 @@ func (r *Reader) ends(ctx context.Context) ([]goal, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.displaced(layout.Cluster) {
+	if r.blockedIn(layout.Cluster) {
 		r.askRefresh()
 		return nil, errMoved
 	}

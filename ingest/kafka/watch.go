@@ -19,12 +19,12 @@ func (r *Reader) watch(ctx context.Context) {
 				r.log.Error("not reading from Kafka", "error", now)
 			}
 		}
-		partitions, outlook := r.known()
+		partitions, cluster := r.known()
 		var quiet []wire.Lead
 		for _, p := range partitions {
 			state := p.state()
-			lead, exists := outlook.layout.Lead(p.id)
-			if exists && time.Since(state.seen) > r.client.tick && !state.position.foreign(outlook.layout.Cluster) {
+			lead, exists := cluster.layout.Lead(p.id)
+			if exists && time.Since(state.seen) > r.client.tick && !state.position.inOtherCluster(cluster.layout.Cluster) {
 				quiet = append(quiet, lead)
 			}
 		}
@@ -32,7 +32,7 @@ func (r *Reader) watch(ctx context.Context) {
 		for _, lead := range quiet {
 			if end := ends[lead.Partition]; end.Err == nil {
 				r.partition(lead.Partition).update(func(s *partitionState) {
-					// The old log's end must last until the lane has taken the new log up.
+					// Keep the old log's end until the fetcher has switched to the new log: it tells how many records were lost.
 					if !s.absent && !s.position.replaced(lead.TopicID) {
 						s.observe(lead.TopicID, end.At)
 					}

@@ -108,7 +108,7 @@ func (a aborts) covers(b batch) bool {
 	return len(firsts) > 0 && firsts[0] <= b.first()
 }
 
-// pass moves beyond a batch: a producer's marker ends the transaction that it has open.
+// pass must be called for each batch in turn. A transaction marker ends its producer's open transaction.
 func (a aborts) pass(b batch) {
 	for b.is(control) && a.covers(b) {
 		a[b.producer()] = a[b.producer()][1:]

@@ -24,7 +24,7 @@ import (
 
 const clientID = "counterd"
 
-// errUnsupported marks a request of which the broker has no version that we speak.
+// errUnsupported reports that the broker supports none of our versions of a request.
 var errUnsupported = errors.New("it offers no version")
 
 // Options say how to reach a cluster.
@@ -45,10 +45,10 @@ type Client struct {
 	close   context.CancelFunc
 	dials   atomic.Uint64
 
-	mu      sync.Mutex
-	links   map[route]*link
-	members []string // the brokers that the cluster last listed
-	guide   string   // the broker that last described the cluster
+	mu         sync.Mutex
+	links      map[route]*link
+	members    []string // the brokers that the cluster last listed
+	lastBroker string   // the broker that last described the cluster
 }
 
 // NewClient returns a client that connects when it is first used.
@@ -64,7 +64,7 @@ func (c *Client) Close() { c.close() }
 // Dials counts the connections made. While it stands still, each address leads to the same broker.
 func (c *Client) Dials() uint64 { return c.dials.Load() }
 
-// route names a link. Fetches have their own, so that the lag stays known while a quota holds them back.
+// route is the key of a link. Fetches have their own link, so that the lag can be read while a quota throttles them.
 type route struct {
 	addr    string
 	fetches bool

@@ -54,7 +54,7 @@ func (d *Decoder) Decode(ctx context.Context, part *Part, take func(Chunk) error
 		from := at.next
 		failure := w.fill(&at)
 		if at.next > from {
-			err = w.hand(&at, take)
+			err = w.deliver(&at, take)
 		}
 		used := len(w.bytes)
 		w.release()
@@ -99,8 +99,8 @@ func (w *workspace) fill(at *cursor) error {
 	return nil
 }
 
-// hand passes the chunk on, in pieces if one batch made it large.
-func (w *workspace) hand(at *cursor, take func(Chunk) error) error {
+// deliver passes the chunk to take, in pieces if one batch made it large.
+func (w *workspace) deliver(at *cursor, take func(Chunk) error) error {
 	records := w.chunk
 	if len(records) > 0 && len(w.bytes) > 4*chunkBytes {
 		step := max(len(records)*2*chunkBytes/len(w.bytes), 1)

@@ -11,7 +11,7 @@ import (
 
 const readCommitted = 1
 
-// Want asks for a partition's records from an offset on.
+// Want is one partition of a fetch request, and the offset to read from.
 type Want struct {
 	Lead
 	Offset int64
@@ -23,7 +23,8 @@ type Fetched struct {
 	Parts []Part
 	// Bytes is the size of the batches, as they are stored in Kafka.
 	Bytes int
-	// ByName says that the broker took no topic ids, so nothing proves which log answered.
+	// ByName is set if the request named its topics instead of giving their ids. A recreated topic
+	// or another cluster could then have answered.
 	ByName bool
 	// Throttle is the delay that a quota has imposed. The parts may then be empty, though there are records.
 	Throttle time.Duration

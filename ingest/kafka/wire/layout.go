@@ -42,7 +42,7 @@ type Lead struct {
 	Epoch   int32  // -1 on brokers before Kafka 2.4
 }
 
-// Layout is what a broker knows of some topics.
+// Layout is the metadata of a cluster and some of its topics, as one broker gives it.
 type Layout struct {
 	Cluster string
 	Brokers []string // their addresses, in order
@@ -76,7 +76,7 @@ func (c *Client) Layout(ctx context.Context, topics []string) (layout Layout, er
 // anyBroker tries the broker that answered last, then the seeds, then the other members.
 func (c *Client) anyBroker(ctx context.Context, ask func(addr string) error) error {
 	c.mu.Lock()
-	addrs := slices.Concat([]string{c.guide}, c.options.Seeds, c.members)
+	addrs := slices.Concat([]string{c.lastBroker}, c.options.Seeds, c.members)
 	c.mu.Unlock()
 	var first error
 	for i, addr := range addrs {
@@ -86,7 +86,7 @@ func (c *Client) anyBroker(ctx context.Context, ask func(addr string) error) err
 		err := ask(addr)
 		if err == nil {
 			c.mu.Lock()
-			c.guide = addr
+			c.lastBroker = addr
 			c.mu.Unlock()
 		}
 		if err == nil || errors.Is(err, ErrLogin) || ctx.Err() != nil {

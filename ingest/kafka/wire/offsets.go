@@ -15,14 +15,14 @@ var ErrNoLeader = errors.New("the partition has no leader")
 
 var errUnanswered = errors.New("the broker left the partition out of its answer")
 
-// Mark is a place in a partition's log.
-type Mark int
+// Boundary is a place in a partition's log.
+type Boundary int
 
-// The marks that [Client.Offsets] looks up.
+// The boundaries that [Client.Offsets] looks up.
 const (
-	Start  Mark = iota // the oldest record kept
-	Stable             // the end, or the first record of the oldest open transaction
-	End                // after the last replicated record
+	Start  Boundary = iota // the oldest record kept
+	Stable                 // the end, or the first record of the oldest open transaction
+	End                    // after the last replicated record
 )
 
 // Offset is a broker's answer about one partition.
@@ -31,11 +31,11 @@ type Offset struct {
 	Err error
 }
 
-// Offsets asks each partition's leader for a mark. It answers for every lead.
-func (c *Client) Offsets(ctx context.Context, leads []Lead, mark Mark) map[Partition]Offset {
+// Offsets asks each partition's leader for a boundary. It answers for every lead.
+func (c *Client) Offsets(ctx context.Context, leads []Lead, boundary Boundary) map[Partition]Offset {
 	return askLeaders(leads, func(addr string, leads []Lead, answer func(Partition, int64, int16)) error {
 		request := kmsg.NewPtrListOffsetsRequest()
-		if mark == Stable {
+		if boundary == Stable {
 			request.IsolationLevel = readCommitted
 		}
 		for i, lead := range leads {
@@ -44,7 +44,7 @@ func (c *Client) Offsets(ctx context.Context, leads []Lead, mark Mark) map[Parti
 			}
 			p := kmsg.NewListOffsetsRequestTopicPartition()
 			p.Partition, p.CurrentLeaderEpoch, p.Timestamp = lead.Index, lead.Epoch, -1
-			if mark == Start {
+			if boundary == Start {
 				p.Timestamp = -2
 			}
 			topic := &request.Topics[len(request.Topics)-1]

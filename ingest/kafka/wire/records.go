@@ -20,9 +20,9 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // decode appends a batch's committed records to the chunk.
 //
-// It reads just each record's offset, time and value. franz-go's decoder, which
-// the tests hold it to, costs twice as much and fills the cache with fields that
-// nothing here uses.
+// It reads only each record's offset, time and value. franz-go's decoder, which the tests
+// compare it with, costs twice as much and fills the CPU cache with fields that nothing here
+// uses.
 func (w *workspace) decode(b batch, at *cursor) error {
 	switch {
 	case !b.modern():
