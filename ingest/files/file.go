@@ -117,8 +117,8 @@ func (f *File) Close() {
 // BytesRead returns how much of the stored input has been read. Any goroutine may call it.
 func (f *File) BytesRead() int64 { return f.read.Load() }
 
-// CheckArchive reads a compressed file to its end, apart from f's own reading.
-// Damage shows only in the checksum there, after records that look sound.
+// CheckArchive reads a compressed file to its end, with a reader of its own. Damage shows only
+// in the final checksum, after records that look sound.
 func (f *File) CheckArchive() error {
 	if f.Pipe || f.content.archive == "" || f.table != nil && f.table.survey != nil && f.table.survey.ended {
 		return nil
@@ -155,8 +155,9 @@ func (f *File) step() {
 	f.err = f.parse(&f.ahead)
 }
 
-// convert makes the event of the record ahead. A record that the stream has yet
-// to take is refused while there is doubt about it, or about any that follows.
+// convert turns the record ahead into an event. taken is the stream's position if it has
+// already imported the record. A new record is refused if the survey found it, or any later
+// one, ambiguous.
 func (f *File) convert(taken *Position) error {
 	r := &f.ahead
 	if r.converted {
@@ -171,7 +172,7 @@ func (f *File) convert(taken *Position) error {
 		}
 	}
 	if taken == nil {
-		if err := f.table.survey.doubtFrom(r.number); err != nil {
+		if err := f.table.survey.ambiguityFrom(r.number); err != nil {
 			return err
 		}
 	}
@@ -187,21 +188,20 @@ func (f *File) take() {
 	if r.open {
 		at.Open = &OpenRecord{len(r.raw), r.fault != ""}
 	}
-	if isMarked(at.Records) {
-		at.Marks = binary.BigEndian.AppendUint64(at.Marks, at.Hash)
+	if hasCheckpoint(at.Records) {
+		at.Checkpoints = binary.BigEndian.AppendUint64(at.Checkpoints, at.Hash)
 	}
 	r.raw = nil
 }
 
-// fill puts the next records in c, up to a count of them in the file. taken is
-// their position, if the stream has them. It returns an error, or io.EOF, only
-// in place of a chunk.
+// fill puts the next records in c, until the file's position has reached until records. taken
+// is as for convert. It returns an error, or io.EOF, only if the chunk is empty.
 func (f *File) fill(c *Chunk, until int64, taken *Position) error {
 	*c = Chunk{Lines: c.Lines[:0]}
 	if !f.peek() {
 		return f.err
 	}
-	for deadline := time.Now().Add(pipePatience); f.err == nil && f.at.Records < until; {
+	for deadline := time.Now().Add(pipeWait); f.err == nil && f.at.Records < until; {
 		if len(f.ahead.raw) > 0 {
 			if f.err = f.convert(taken); f.err != nil {
 				break

@@ -81,8 +81,8 @@ func (s *taken) take(in Input, o Options, source string) (m Match, err error) {
 	}
 }
 
-// spell gives each record as NUMBER:EVENT, or NUMBER:fault.
-func spell(records []counters.Record) string {
+// format gives each record as NUMBER:EVENT, or NUMBER:fault.
+func format(records []counters.Record) string {
 	var words []string
 	for _, r := range records {
 		if r.Fault != "" {
@@ -148,7 +148,7 @@ func TestFormats(t *testing.T) {
 	} {
 		var s taken
 		_, err := s.take(saved(t, c.name, c.content), c.options, "")
-		if got := spell(s.records); got != c.want || (err == nil) != (c.err == "") || err != nil && !strings.Contains(err.Error(), c.err) {
+		if got := format(s.records); got != c.want || (err == nil) != (c.err == "") || err != nil && !strings.Contains(err.Error(), c.err) {
 			t.Errorf("%s:\n got %.300s, %v\nwant %s, %s", c.name, got, err, c.want, c.err)
 		}
 	}
@@ -230,7 +230,7 @@ func TestReplayGivesWhatWasTaken(t *testing.T) {
 		return records, err
 	}
 	got, err := replay(content + ",4\n/e,5\n")
-	if err != nil || spell(got) != spell(s.records) || !slices.EqualFunc(got, s.records, func(a, b counters.Record) bool { return a.Time == b.Time }) {
+	if err != nil || format(got) != format(s.records) || !slices.EqualFunc(got, s.records, func(a, b counters.Record) bool { return a.Time == b.Time }) {
 		t.Errorf("replayed %d records, %v; want the %d taken, at their times", len(got), err, len(s.records))
 	}
 	if _, err := replay(strings.Replace(content, "/c,2", "/c,3", 1)); err == nil {
@@ -248,7 +248,7 @@ func FuzzImport(f *testing.F) {
 		_, _ = s.take(piped(content), Options{}, "")
 		for i := 1; i < len(s.records); i++ {
 			if s.records[i].Offset <= s.records[i-1].Offset {
-				t.Fatalf("numbers do not rise: %s", spell(s.records))
+				t.Fatalf("numbers do not rise: %s", format(s.records))
 			}
 		}
 		before := len(s.records)
@@ -270,7 +270,7 @@ func FuzzCells(f *testing.F) {
 		_ = csv.NewWriter(&file).WriteAll([][]string{{"page", "bot"}, {a, b}})
 		var s taken
 		if _, err := s.take(piped(file.String()), Options{Format: CSV}, ""); err != nil || len(s.records) != 1 {
-			t.Fatalf("got %s, %v", spell(s.records), err)
+			t.Fatalf("got %s, %v", format(s.records), err)
 		}
 		var got struct{ Page, Bot string }
 		if err := json.Unmarshal(s.records[0].Value, &got); err != nil || got.Page != a || got.Bot != b {

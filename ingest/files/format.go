@@ -65,8 +65,8 @@ func (o *Options) fieldNames() string {
 
 // record is one record of a file. Its bytes are valid until the next is read.
 type record struct {
-	// raw is what the running hash takes. No option but the format changes it,
-	// and as a record grows, so does raw. It is empty if the parser met no record.
+	// raw is the input of the running hash. It depends on no option but the format, and only grows
+	// if the record is appended to. It is empty if the parser found no record.
 	raw []byte
 	// event is JSON on one line or, with a fault, the text to show. It is empty if
 	// the record is left out. A table's is the row's text until it is converted.
@@ -77,8 +77,8 @@ type record struct {
 	moreLines int32
 	// open says that the file ends in the record, with no line end.
 	open bool
-	// stray says that the record has not even the shape of an event, as a comment or a title has not.
-	stray bool
+	// notEvent is set for a record that does not even have the shape of an event, such as a comment or a title.
+	notEvent bool
 	// converted says that event is final.
 	converted bool
 }

@@ -8,9 +8,9 @@ import (
 	"counterd/base/decimal"
 )
 
-// format1Totals tells what became of the totals among records that were taken in
-// store format 1. Most were events then, and a replay that lacked them would
-// leave their buckets uncovered for good.
+// format1Totals repeats the rule by which store format 1 left out total rows. That rule
+// counted most totals as events. A replay must do the same, or it would find too few events
+// and never cover their buckets.
 type format1Totals struct {
 	// sum is of the first column of numbers, in so many rows.
 	sum  decimal.Number
@@ -19,7 +19,7 @@ type format1Totals struct {
 
 var format1Label = regexp.MustCompile(`(?i)^((grand )?totals?|sum):?$`)
 
-// wasLeftOut takes the next row.
+// wasLeftOut reports whether format 1 left a row out. It must see every row, in order.
 func (t *table) wasLeftOut(row *cells) bool {
 	f, first := &t.format1, slices.IndexFunc(t.columns, func(c column) bool { return c.Number })
 	if first < 0 || len(row.cell(t.columns[first].place)) == 0 {

@@ -11,7 +11,7 @@ import (
 func jsonLines(t *text) parser {
 	return func(r *record) error {
 		err := t.line(r)
-		r.stray = len(r.raw) > 0 && (r.raw[0] == '#' || r.raw[0] == '/')
+		r.notEvent = len(r.raw) > 0 && (r.raw[0] == '#' || r.raw[0] == '/')
 		if err == nil && r.open && len(r.raw) > 0 && !wholeValues(r.raw) {
 			r.fault = "the last line is not whole JSON and has no line end; if the file is still being written, a later import counts it"
 		}

@@ -10,9 +10,9 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// maxStrays is how many comments and titles may come before the record that
-// gives a file its key. A position has a mark for each.
-const maxStrays = denseMarks - 1
+// maxPreamble is how many comment and title lines may precede the record that gives a file its
+// key. A position has a checkpoint for each of them.
+const maxPreamble = denseCheckpoints - 1
 
 // opening is a file's records up to the one that gives its key.
 type opening struct {
@@ -33,15 +33,15 @@ func (f *File) findKey() error {
 	note := func(r *record) {
 		if o.records, o.hash = o.records+1, xxh3.HashSeed(r.raw, o.hash); o.records == 1 {
 			o.firstKey, f.Key = keyOf(r), keyOf(r)
-		} else if !r.stray {
+		} else if !r.notEvent {
 			f.Key = keyOf(r)
 		}
 	}
-	if f.Unit == "line" { // items cannot be put back, and none is a stray
+	if f.Unit == "line" { // JSON items cannot be read twice, and none is a comment or a title
 		f.text.lookAhead(func() {
-			for r := new(record); err == nil && o.records <= maxStrays && f.text.start < MaxRecordSize; {
+			for r := new(record); err == nil && o.records <= maxPreamble && f.text.start < MaxRecordSize; {
 				if err = f.parse(r); err == nil && len(r.raw) > 0 {
-					if note(r); !r.stray {
+					if note(r); !r.notEvent {
 						return
 					}
 				}

@@ -81,9 +81,9 @@ var (
 var labelEnds = func() (filter [2][1 << 14]bool) {
 	for text := range totalLabels {
 		first, size := utf8.DecodeRuneInString(text)
-		for _, spelling := range []string{text, strings.ToUpper(text), string(unicode.ToUpper(first)) + text[size:]} {
-			filter[0][hashEnd([]byte(spelling))] = true
-			filter[1][hashEnd([]byte(spelling[len(spelling)-3:]))] = true
+		for _, variant := range []string{text, strings.ToUpper(text), string(unicode.ToUpper(first)) + text[size:]} {
+			filter[0][hashEnd([]byte(variant))] = true
+			filter[1][hashEnd([]byte(variant[len(variant)-3:]))] = true
 		}
 	}
 	return filter
@@ -102,9 +102,9 @@ var cellEdges = func() (edges [256]uint8) {
 		}
 	}
 	for text := range totalLabels {
-		for _, spelling := range []string{text, strings.ToUpper(text)} {
-			edges[spelling[0]] |= startsLabel
-			edges[spelling[len(spelling)-1]] |= endsLabel
+		for _, variant := range []string{text, strings.ToUpper(text)} {
+			edges[variant[0]] |= startsLabel
+			edges[variant[len(variant)-1]] |= endsLabel
 		}
 	}
 	return edges

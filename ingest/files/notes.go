@@ -32,7 +32,7 @@ func (l lineList) String() string {
 
 // noted holds the lines that an import tells of.
 type noted struct {
-	totals, comments, namesakes, format1Totals lineList
+	totals, comments, lookalikes, format1Totals lineList
 }
 
 func (t *table) notes() (notes []string) {
@@ -43,7 +43,7 @@ func (t *table) notes() (notes []string) {
 	}
 	add(t.noted.totals, "left out as totals: %v")
 	add(t.noted.comments, "left out as comments: %v")
-	add(t.noted.namesakes, "taken for events, since only a name suggests a total: %v")
+	add(t.noted.lookalikes, "taken for events, since only a name suggests a total: %v")
 	add(t.noted.format1Totals, "totals that an earlier release took for events, as they are again; a `where` can rule them out: %v")
 	return notes
 }

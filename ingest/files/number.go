@@ -34,8 +34,8 @@ type number struct {
 	negative bool
 	// fits says with which decimal marks the digits are a number.
 	fits [2]bool
-	// marked says that they hold a point or a comma.
-	marked bool
+	// hasMark says that the digits hold a point or a comma.
+	hasMark bool
 	// short is their value if they have at most one mark, taken as the decimal one. Otherwise it is zero.
 	short float64
 }
@@ -66,7 +66,7 @@ func (n *number) parse(cell []byte) bool {
 	*n = number{digits: cell[from:to]}
 	if !n.parseShort(n.digits) {
 		n.fits = [2]bool{numberPatterns[point].Match(n.digits), numberPatterns[comma].Match(n.digits)}
-		n.marked = bytes.ContainsAny(n.digits, ".,")
+		n.hasMark = bytes.ContainsAny(n.digits, ".,")
 	}
 	return (n.fits[point] || n.fits[comma]) && n.parseAffixes(cell[:from], cell[to:])
 }
@@ -86,8 +86,8 @@ func (n *number) parseShort(digits []byte) bool {
 			at = i
 		}
 	}
-	n.digits, n.unit, n.negative, n.marked = digits, "", false, at >= 0
-	if n.short, n.fits = float64(value), [2]bool{true, true}; n.marked {
+	n.digits, n.unit, n.negative, n.hasMark = digits, "", false, at >= 0
+	if n.short, n.fits = float64(value), [2]bool{true, true}; n.hasMark {
 		groups := last-at == 3 && at >= 1 && at <= 3 && digits[0] != '0'
 		n.short, n.fits = n.short/math.Pow10(last-at), [2]bool{point: digits[at] == '.' || groups, comma: digits[at] == ',' || groups}
 	}
@@ -142,7 +142,7 @@ func isDashes(cell []byte) bool {
 }
 
 // ambiguous reports whether the number's value depends on the decimal mark, as that of 1,234 does.
-func (n *number) ambiguous() bool { return n.marked && n.fits[point] && n.fits[comma] }
+func (n *number) ambiguous() bool { return n.hasMark && n.fits[point] && n.fits[comma] }
 
 // appendPlain appends the number as JSON writes it, given a mark that it fits.
 func (n *number) appendPlain(dst []byte, mark decimalMark) []byte {

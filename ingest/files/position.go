@@ -27,9 +27,10 @@ type Position struct {
 	Last int64 `json:"last"`
 	// Open is set if that one had no line end, and so may yet grow.
 	Open *OpenRecord `json:"open,omitempty"`
-	// Marks hold the hash, in 8 bytes, after each record for which isMarked holds.
-	Marks []byte `json:"marks"`
-	// Runs are the latest maxRuns.
+	// Checkpoints holds the running hash (8 bytes) after each record for which hasCheckpoint is
+	// true. They show early where a file differs from this one.
+	Checkpoints []byte `json:"marks"`
+	// Runs says when the records were imported. Only the latest maxRuns are kept.
 	Runs []Run `json:"runs"`
 	// Format1 is how many of the first records were taken in store format 1, which lacks this field.
 	Format1 int64 `json:"format1"`
@@ -54,17 +55,17 @@ type Run struct {
 
 const (
 	maxRuns = 2000
-	// denseMarks is how many of the first records have a mark. After them, powers of two do.
-	denseMarks = 128
+	// denseCheckpoints is how many of the first records each have a checkpoint. After them, only powers of two do.
+	denseCheckpoints = 128
 )
 
-func isMarked(n int64) bool { return n <= denseMarks || n&(n-1) == 0 }
+func hasCheckpoint(n int64) bool { return n <= denseCheckpoints || n&(n-1) == 0 }
 
 // hashes returns what is known of the running hash, by number of records.
 func (p *Position) hashes() map[int64]uint64 {
 	hashes := map[int64]uint64{}
-	for n, marks := int64(1), p.Marks; len(marks) >= 8; marks = marks[8:] {
-		if hashes[n] = binary.BigEndian.Uint64(marks); n < denseMarks {
+	for n, rest := int64(1), p.Checkpoints; len(rest) >= 8; rest = rest[8:] {
+		if hashes[n] = binary.BigEndian.Uint64(rest); n < denseCheckpoints {
 			n++
 		} else {
 			n *= 2
@@ -76,7 +77,8 @@ func (p *Position) hashes() map[int64]uint64 {
 	return hashes
 }
 
-// endsWith reports whether r, after records that hash to before, is the position's last or has grown from it.
+// endsWith reports whether r is the position's last record, or has grown from it. before is
+// the hash of the records before r.
 func (p *Position) endsWith(before uint64, r *record) bool {
 	raw := r.raw
 	if p.Open != nil {

@@ -17,8 +17,8 @@ var errJoined = errors.New("a quote opens a cell that runs over several lines, b
 // Many writers of TSV quote nothing, so a cell may start with a quote and a cell
 // some lines down end with one. Where the first and last of those lines are whole
 // rows by themselves, all are read so. They stay one record, since a file is
-// known by its records. CSV has quoting, so there they are only doubted.
-func (t *table) eachRow(r *record, row *cells, visit func(line int64, row *cells)) (doubt error) {
+// known by its records. CSV has quoting, so there they are reported as ambiguous.
+func (t *table) eachRow(r *record, row *cells, visit func(line int64, row *cells)) (ambiguity error) {
 	if r.moreLines > 0 {
 		rows, whole, outerWhole := 0, 0, true
 		t.eachLine(r, func(line int64, row *cells) {
@@ -35,13 +35,13 @@ func (t *table) eachRow(r *record, row *cells, visit func(line int64, row *cells
 			t.eachLine(r, visit)
 			return nil
 		default:
-			doubt = errJoined
+			ambiguity = errJoined
 		}
 	}
 	if r.fault == "" {
 		visit(r.number, row)
 	}
-	return doubt
+	return ambiguity
 }
 
 // eachLine visits each line of a record as a row in which quotes are text.

@@ -17,8 +17,8 @@ func readReport(t *testing.T, content string, o Options) ([]counters.Record, err
 	t.Helper()
 	var file, pipe taken
 	_, err := file.take(saved(t, "report", content), o, "")
-	if _, pipeErr := pipe.take(piped(content), o, ""); fmt.Sprint(err) != fmt.Sprint(pipeErr) || spell(file.records) != spell(pipe.records) {
-		t.Errorf("%.300s\na file gives %.300s, %v\na pipe gives %.300s, %v", content, spell(file.records), err, spell(pipe.records), pipeErr)
+	if _, pipeErr := pipe.take(piped(content), o, ""); fmt.Sprint(err) != fmt.Sprint(pipeErr) || format(file.records) != format(pipe.records) {
+		t.Errorf("%.300s\na file gives %.300s, %v\na pipe gives %.300s, %v", content, format(file.records), err, format(pipe.records), pipeErr)
 	}
 	return file.records, err
 }
@@ -134,11 +134,11 @@ func TestTotals(t *testing.T) {
 func TestSubtotalsThatLookLikeEventsStopTheImport(t *testing.T) {
 	records, err := readReport(t, "name,cost\nBrand,30\nUS,10\nDE,20\nHats,5\nUS,5\nGrand Total,35\n", Options{Fields: reportFields})
 	if records != nil || !strings.Contains(fmt.Sprint(err), "line 7") || !strings.Contains(err.Error(), "2 times as much") {
-		t.Errorf("got %s, %v", spell(records), err)
+		t.Errorf("got %s, %v", format(records), err)
 	}
 	const byAge = "name,age,cost\n,,112.75\nBrand,All,12.50\nBrand,young,2.50\nBrand,old,10.00\nShoes,All,100.25\nShoes,young,100.25\n"
 	if records, err = readReport(t, byAge, Options{Fields: reportFields}); records != nil || err == nil {
-		t.Errorf("got %s, %v", spell(records), err)
+		t.Errorf("got %s, %v", format(records), err)
 	}
 }
 
@@ -204,7 +204,7 @@ func TestOddTables(t *testing.T) {
 		{content: "name,cost\n#sale,1\n# the end\n", want: "2:{name:#sale,cost:1}"},
 	} {
 		records, err := readReport(t, c.content, Options{Fields: reportFields})
-		if got := spell(records); got != c.want || (err == nil) != (c.err == "") || !strings.Contains(fmt.Sprint(err), c.err) {
+		if got := format(records); got != c.want || (err == nil) != (c.err == "") || !strings.Contains(fmt.Sprint(err), c.err) {
 			t.Errorf("%q:\n got %s, %v\nwant %s, %s", c.content, got, err, c.want, c.err)
 		}
 	}
@@ -226,7 +226,7 @@ func TestTheEndOfALongFileSettlesItsStart(t *testing.T) {
 		content := "name;cost\n" + c.first + "\n" + long + c.last + "\n"
 		var file, pipe taken
 		_, err := file.take(saved(t, "long", content), Options{Fields: reportFields}, "")
-		got := spell(file.records[:min(1, len(file.records))])
+		got := format(file.records[:min(1, len(file.records))])
 		if !strings.HasPrefix(got, c.want) || (err == nil) != (c.err == "") || err != nil && ((got == "") != (c.want == "") || !strings.Contains(err.Error(), c.err)) {
 			t.Errorf("%s … %s: got %s, %v", c.first, c.last, got, err)
 		}
@@ -267,8 +267,8 @@ func TestNullWordsInJSON(t *testing.T) {
 		`[{"a": "-"}, {"a": "--"}]`:                                   "1:{a:null} 2:{a:--}",
 		`{"a":"-"} {"a":"-"} {"a":-}` + "\n":                          "1:{a:null} {a:null} {a:-}",
 	} {
-		if records, err := readReport(t, content, null); err != nil || spell(records) != want {
-			t.Errorf("%s: got %s, %v", content, spell(records), err)
+		if records, err := readReport(t, content, null); err != nil || format(records) != want {
+			t.Errorf("%s: got %s, %v", content, format(records), err)
 		}
 	}
 }
@@ -290,7 +290,7 @@ func TestLogsThatShareCommentsAreEachTakenOnce(t *testing.T) {
 			isEvent := func(r counters.Record) bool { return r.Fault == "" && r.Value[0] == '{' }
 			before := count(s.records, isEvent)
 			if _, err := s.take(piped(c.comments+step.content), c.options, ""); err != nil || count(s.records, isEvent)-before != step.added {
-				t.Errorf("%q, step %d: got %s, %v", c.comments, i, spell(s.records), err)
+				t.Errorf("%q, step %d: got %s, %v", c.comments, i, format(s.records), err)
 			}
 		}
 	}

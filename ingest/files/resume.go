@@ -50,18 +50,20 @@ func (f *File) Resume(known []Position, source string) (Match, error) {
 	for i := range known {
 		alive = append(alive, candidate{&known[i], known[i].hashes()})
 	}
-	// passed is a position that the file continues, left behind in case it continues a longer one.
+	// passed is a position that the file continues. Reading goes on past it, in case the file also
+	// continues a longer one. dropped is the last position that the file turned out to differ
+	// from.
 	var passed, dropped *Position
 	for len(alive) > 0 && f.peek() {
 		n, hash := f.at.Records+1, xxh3.HashSeed(f.ahead.raw, f.at.Hash)
 		var ends *Position
 		alive = slices.DeleteFunc(alive, func(c candidate) bool {
-			want, marked := c.hashes[n]
+			want, checked := c.hashes[n]
 			if n == c.Records && c.endsWith(f.at.Hash, &f.ahead) {
 				if ends == nil {
 					ends = c.Position
 				}
-			} else if n >= c.Records || marked && want != hash {
+			} else if n >= c.Records || checked && want != hash {
 				dropped = c.Position
 			} else {
 				return false
@@ -79,8 +81,8 @@ func (f *File) Resume(known []Position, source string) (Match, error) {
 		return Match{}, f.err
 	}
 	longer := slices.IndexFunc(alive, func(c candidate) bool {
-		_, marked := c.hashes[f.at.Records]
-		return marked
+		_, checked := c.hashes[f.at.Records]
+		return checked
 	})
 	switch {
 	case longer >= 0 && (passed == nil || passed.Records < f.at.Records):

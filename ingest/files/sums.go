@@ -60,7 +60,7 @@ const (
 	addsUp
 )
 
-// match is an agreement, and how unlikely it is to be chance.
+// match is an agreement, and a measure of how unlikely it is to be chance.
 type match struct {
 	agreement
 	// digits is the most significant digits among the equal numbers. Only numbers below 10 have one.

@@ -19,8 +19,8 @@ const (
 	maxSummed = 4
 )
 
-// doubt is why a table cannot be read without a guess. Its zero value is none.
-type doubt struct {
+// ambiguity is a reason why a table cannot be read without guessing. The zero value means none.
+type ambiguity struct {
 	// through is the last line that it concerns.
 	through int64
 	err     error
@@ -29,14 +29,14 @@ type doubt struct {
 // survey reads a table ahead of its import, for what no row shows by itself:
 // how its numbers are written, and which of its rows are totals.
 //
-// A file is surveyed whole before any of it is sent, so an ambiguous one counts
-// nothing. A pipe can only be surveyed a window at a time. So is a large file, for
-// as long as it is plain: a server left idle for a whole pass would take half as
-// long again over a log that raises no question.
+// A file is surveyed whole before any of it is sent, so an ambiguous one counts nothing. A
+// pipe can only be surveyed a window at a time. A large file is too, until a window is not
+// plain (see isPlain): a whole extra pass would leave the server idle, and make the import of
+// an ordinary log take 50% longer.
 type survey struct {
 	// columns are those that are read as numbers, and then those that look like numbers.
 	columns []surveyed
-	// summed is how many of them totals are told by.
+	// summed is how many of those columns are added up to recognise total rows.
 	summed  int
 	numbers sums
 	totals  *totalFinder
@@ -44,11 +44,11 @@ type survey struct {
 	guessing bool
 
 	// through is the last line read, and ended says that the text has no more.
-	through int64
-	ended   bool
-	doubts  []doubt
-	// joined is about lines that quotes may have joined by accident.
-	joined doubt
+	through     int64
+	ended       bool
+	ambiguities []ambiguity
+	// joined reports lines that stray quotes may have joined into one row.
+	joined ambiguity
 }
 
 type surveyed struct {
@@ -77,7 +77,8 @@ func newSurvey(t *table) *survey {
 	if s.summed == 0 {
 		s.summed, s.guessing = min(len(s.columns), maxSummed), false
 	}
-	// A summary on top shows by the columns that add up, and the stream may read only reach or rates.
+	// A first row with a blank may be a summary. Only columns that add up reveal that, and the
+	// stream may read none of those (only reach or rates), so more columns are summed.
 	if len(t.layout.sample) > 0 && slices.Contains(t.layout.sample[0], "") {
 		s.summed = min(len(s.columns), s.summed+maxSummed)
 	}
@@ -124,7 +125,7 @@ func (f *File) surveyAhead() {
 		return
 	}
 	t.queue.reset()
-	deadline := time.Now().Add(pipePatience)
+	deadline := time.Now().Add(pipeWait)
 	s.read(t, func(r *record) progress {
 		if len(r.raw) > 0 {
 			t.queue.push(r, &t.cells)
@@ -165,18 +166,19 @@ func (s *survey) read(t *table, check func(*record) progress) {
 		}
 		if len(r.raw) > 0 && !t.isComment(&r, &t.cells) {
 			if err := t.eachRow(&r, &t.cells, add); err != nil {
-				s.joined = doubt{r.number, cmp.Or(s.joined.err, fmt.Errorf("line %d: %w", r.number, err))}
+				s.joined = ambiguity{r.number, cmp.Or(s.joined.err, fmt.Errorf("line %d: %w", r.number, err))}
 			}
 		}
 		state = check(&r)
 	}
 	s.through = t.taken
-	s.settle(t, state)
+	s.conclude(t, state)
 }
 
-// isPlain reports whether the rows so far are as programs write them, and raise no question for the rest to answer.
+// isPlain reports whether the rows so far have no totals, units or ambiguous numbers, so that
+// later rows cannot change how they are read.
 func (s *survey) isPlain() bool {
-	return len(s.doubts)+len(s.totals.lines) == 0 && !s.totals.undecided && !slices.ContainsFunc(s.columns, func(c surveyed) bool {
+	return len(s.ambiguities)+len(s.totals.lines) == 0 && !s.totals.undecided && !slices.ContainsFunc(s.columns, func(c surveyed) bool {
 		return c.Number && (c.unit != "" || c.relied && !c.showsMark())
 	})
 }
@@ -206,11 +208,11 @@ func (s *survey) add(t *table, line int64, row *cells) {
 	}
 }
 
-// settle draws the conclusions from the rows so far.
-func (s *survey) settle(t *table, state progress) {
-	s.totals.settle(state)
-	s.doubts = append(s.doubts[:0], s.joined)
-	file := marksShown{separator: t.separator}
+// conclude decides the totals and number styles from the rows so far.
+func (s *survey) conclude(t *table, state progress) {
+	s.totals.conclude(state)
+	s.ambiguities = append(s.ambiguities[:0], s.joined)
+	file := markEvidence{separator: t.separator}
 	for _, c := range s.columns {
 		for mark, shown := range c.shows {
 			if shown.line > 0 && c.Number {
@@ -223,18 +225,18 @@ func (s *survey) settle(t *table, state progress) {
 	for _, c := range s.columns {
 		if !c.Number {
 			break
-		} else if s.doubts = append(s.doubts, c.checkUnit()); t.Decimal == "" {
-			s.doubts = append(s.doubts, c.settleMark(file))
+		} else if s.ambiguities = append(s.ambiguities, c.checkUnit()); t.Decimal == "" {
+			s.ambiguities = append(s.ambiguities, c.chooseMark(file))
 		} else if t.Decimal == comma.String() {
 			c.mark = comma
 		}
 	}
-	s.doubts = slices.DeleteFunc(append(s.doubts, s.totals.doubts...), func(d doubt) bool { return d.err == nil })
+	s.ambiguities = slices.DeleteFunc(append(s.ambiguities, s.totals.ambiguities...), func(d ambiguity) bool { return d.err == nil })
 }
 
-// doubtFrom returns a doubt about a line or any after it.
-func (s *survey) doubtFrom(line int64) error {
-	for _, d := range s.doubts {
+// ambiguityFrom returns the error of an ambiguity that concerns this line or a later one.
+func (s *survey) ambiguityFrom(line int64) error {
+	for _, d := range s.ambiguities {
 		if d.through >= line {
 			return d.err
 		}

@@ -58,8 +58,8 @@ func newTable(from *text, head []byte, format string, o Options) (*table, error)
 			return nil, err
 		}
 	}
-	// Some writers end every row with a separator. One row alone that does may
-	// have been shifted by a stray one, as a decimal comma is.
+	// Some writers end every row with a separator. If only a few rows do, an extra separator, such
+	// as a decimal comma, may have shifted their cells.
 	t.maxCells = len(l.names)
 	if 2*count(l.sample, func(row []string) bool { return len(row) == len(l.names)+1 && row[len(l.names)] == "" }) > len(l.sample) {
 		t.maxCells++
@@ -85,7 +85,7 @@ func (t *table) next(r *record) error {
 	}
 	if names := len(t.layout.names); !t.fits(&t.cells) {
 		r.fault = fmt.Sprintf("the row has %d cells, and the file has %d columns", len(t.ends), names)
-		r.stray = r.moreLines == 0 && (len(t.ends) < t.minCells || t.width() > names)
+		r.notEvent = r.moreLines == 0 && (len(t.ends) < t.minCells || t.width() > names)
 	} else if t.repeatsHeader() {
 		r.raw = nil
 	}
@@ -105,11 +105,11 @@ var copyright = regexp.MustCompile(`^(©|@\d{4} )`)
 // isComment reports whether a row is a log's "#Version: 1.0", or the copyright notice below a report.
 func (t *table) isComment(r *record, row *cells) bool {
 	first := r.raw[0]
-	return first == '#' && r.stray && !r.open && (row.width() == 1 || t.layout.headerLine == 0) ||
+	return first == '#' && r.notEvent && !r.open && (row.width() == 1 || t.layout.headerLine == 0) ||
 		(first == '@' || first == "©"[0]) && t.minCells > 1 && row.width() == 1 && copyright.Match(r.raw)
 }
 
-// convert gives the last record its event. inFormat1 says that it was taken in store format 1.
+// convert turns the last record into an event. inFormat1 says that it was first imported under store format 1.
 func (t *table) convert(r *record, inFormat1 bool) {
 	t.event = t.event[:0]
 	if t.isComment(r, t.current) && !inFormat1 {
@@ -117,7 +117,7 @@ func (t *table) convert(r *record, inFormat1 bool) {
 		r.event, r.fault = nil, ""
 		return
 	}
-	_ = t.eachRow(r, t.current, func(line int64, row *cells) { // the survey has any doubt
+	_ = t.eachRow(r, t.current, func(line int64, row *cells) { // the survey has reported any ambiguity
 		totals := t.survey.totals
 		_, total := slices.BinarySearch(totals.lines, line)
 		switch {
@@ -129,8 +129,8 @@ func (t *table) convert(r *record, inFormat1 bool) {
 		case total:
 			t.noted.totals.add(line)
 		default:
-			if t.appendEvent(row, false); slices.Contains(totals.namesakes, line) {
-				t.noted.namesakes.add(line)
+			if t.appendEvent(row, false); slices.Contains(totals.lookalikes, line) {
+				t.noted.lookalikes.add(line)
 			}
 		}
 	})

@@ -13,8 +13,8 @@ const (
 	MaxRecordSize = 14 << 20
 	// headSize is how much of a file its layout is told from.
 	headSize = 256 << 10
-	// pipePatience is how long records wait for more from a pipe.
-	pipePatience = 250 * time.Millisecond
+	// pipeWait is how long records wait for more from a pipe.
+	pipeWait = 250 * time.Millisecond
 )
 
 // text is a window on a file's text.
@@ -58,7 +58,7 @@ func (t *text) lookAhead(read func()) {
 
 // head returns the start of the text, or what a pipe has sent before its first pause.
 func (t *text) head() ([]byte, error) {
-	for deadline := time.Now().Add(pipePatience); t.err == nil && len(t.rest()) < headSize; t.fill() {
+	for deadline := time.Now().Add(pipeWait); t.err == nil && len(t.rest()) < headSize; t.fill() {
 		if t.pipe != nil && !t.pipe.readyBy(deadline) && bytes.Contains(bytes.TrimLeft(t.rest(), space), []byte("\n")) {
 			break
 		}
@@ -129,7 +129,7 @@ func trimLineEnd(line []byte) []byte {
 	return line
 }
 
-// space includes the mark that ends a DOS file.
+// space includes Ctrl-Z, which ends a DOS file.
 const space = " \t\r\n\x1a"
 
 // skipLongLine makes a faulty record of a line that lineEnd has refused, and returns any other error.

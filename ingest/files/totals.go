@@ -29,7 +29,7 @@ type evidence struct {
 	label label
 	// follows says that the row above is a total.
 	follows bool
-	// namesGroup says that the label is as "Brand Total" is below a row of "Brand".
+	// namesGroup says that the label repeats the name above it, as "Brand Total" does below "Brand".
 	namesGroup bool
 	// alone says that the label is all of its cell, as "All" is.
 	alone bool
@@ -39,7 +39,8 @@ type evidence struct {
 	blank, sparse bool
 	// prose says that it has nothing but some words in the first of several cells, as a footnote has.
 	prose bool
-	// top and bottom say that no event stands above it, or between it and the next such row or the end.
+	// top says that no event stands above the row, and bottom that none stands between it and the
+	// next candidate or the end.
 	top, bottom bool
 	match
 	// large says that its numbers are large enough for a total of the group above, and several that the group has more than one row.
@@ -85,8 +86,8 @@ func (e evidence) verdict() verdict {
 	return isEvent
 }
 
-// speaksForItself reports whether a row looks like a total whatever its numbers.
-func (e evidence) speaksForItself() bool {
+// isObvious reports whether a row looks like a total whatever its numbers.
+func (e evidence) isObvious() bool {
 	return e.label == caption || e.namesGroup && e.agreement == addsUp || e.label != noLabel && e.blank
 }
 
@@ -118,9 +119,10 @@ type candidate struct {
 
 // totalFinder tells a table's total rows from its events, in one pass.
 //
-// The rows are runs of events with candidates between them. Each candidate is
-// judged when the next comes, against the runs on either side and all events so
-// far. The first and last rows are judged at the end too, against all the rest.
+// A candidate is a row with a label or a blank cell, and a run is the events between two
+// candidates. Each candidate is evaluated when the next one comes, against the runs on either
+// side and all events so far. The first and last rows are also evaluated at the end, against
+// all the others.
 type totalFinder struct {
 	mode string
 	// filled says which columns have a value in every event so far.
@@ -132,7 +134,8 @@ type totalFinder struct {
 
 	// run is the events below pending. all is every event before those, and above is its part since the last total.
 	all, above, run sums
-	// since holds, by column, what all was at the last total with its label in or before that column.
+	// since maps a column to the value that all had at the last total whose label was in or before
+	// that column. It gives the sums for nested subtotals.
 	since   map[int]sums
 	pending *candidate
 	// first and last are the table's outer rows, if they have been taken for events.
@@ -140,17 +143,18 @@ type totalFinder struct {
 	last     candidate
 	previous cells
 
-	// undecided says that the first row was judged while the rows to come could still add up to it.
+	// undecided is set if the first row was evaluated while later rows could still add up to it.
 	undecided bool
 	// headed says that the table starts with a total, so that others may stand above their groups too.
 	headed bool
 	// lines are those of the totals, in order.
 	lines []int64
-	// lone is the only total so far, if it may equal the rows beside it by chance. Subtotals come in numbers.
+	// lone is the only total so far, if it may equal the rows beside it by chance. Real subtotals
+	// come several to a table, so a single one is ambiguous.
 	lone *candidate
-	// namesakes are the lines of the first events with each label that a total could have.
-	namesakes []int64
-	doubts    []doubt
+	// lookalikes are the lines of events that are labelled like totals: the first for each label.
+	lookalikes  []int64
+	ambiguities []ambiguity
 }
 
 func newTotalFinder(mode string, sample [][]string, width, summed int) *totalFinder {
@@ -234,8 +238,9 @@ func (f *totalFinder) noteLabel(found **candidate, row *cells, place int) {
 	}
 }
 
-// isNamedBefore reports whether a row has a name before a place and, with own, one that no subtotal
-// would have. That repeats the name in the row above, unless the table has its totals on top.
+// isNamedBefore reports whether the row has a name in a column before place. With own, the
+// name must also differ from the row above: a subtotal repeats the name of its group, unless
+// the table has its totals on top.
 func (f *totalFinder) isNamedBefore(row *cells, place int, own bool) bool {
 	if own && (len(f.previous.ends) <= place || f.headed || f.pending != nil && f.pending.top && f.pending.label >= word) {
 		return false
@@ -251,17 +256,17 @@ func (f *totalFinder) noteName(text string, limit int) {
 	}
 }
 
-// closeRun judges the pending candidate, now that the run below it is whole.
-// atEnd says that the table ends with that run.
+// closeRun evaluates the pending candidate, now that the run below it is complete. atEnd says
+// that the table ends with that run.
 func (f *totalFinder) closeRun(atEnd bool) {
 	if c := f.pending; c != nil {
 		f.pending, c.bottom = nil, f.run.rows == 0 && !c.top
 		f.compare(c, f.run)
 		if c.top && c.verdict() != isTotal {
-			f.first = c // settle knows more
+			f.first = c // conclude will see all the other rows
 			f.takeEvent(c)
 		} else if f.decide(c) {
-			if f.takeTotal(c); len(f.lines) == 1 && !c.speaksForItself() && (!atEnd || !c.top && !c.bottom) {
+			if f.takeTotal(c); len(f.lines) == 1 && !c.isObvious() && (!atEnd || !c.top && !c.bottom) {
 				f.lone = c
 			}
 		} else {
@@ -304,29 +309,29 @@ func (f *totalFinder) decide(c *candidate) bool {
 	case verdict == isTotal:
 		return true
 	case verdict == isUnsure:
-		f.noteDoubt(c)
+		f.noteUnsure(c)
 		return f.mode == TotalsSkip
 	}
-	if c.label >= word && len(f.namesakes) < maxListed && (c.bottom || !f.names[c.text]) {
-		f.namesakes = append(f.namesakes, c.line)
+	if c.label >= word && len(f.lookalikes) < maxListed && (c.bottom || !f.names[c.text]) {
+		f.lookalikes = append(f.lookalikes, c.line)
 	}
 	return false
 }
 
-func (f *totalFinder) noteDoubt(c *candidate) {
-	f.addDoubt(c, fmt.Sprintf("%v, so it may not be an event; leave such rows out with --totals %s, or count them with --totals %s", c.evidence, TotalsSkip, TotalsCount))
+func (f *totalFinder) noteUnsure(c *candidate) {
+	f.addAmbiguity(c, fmt.Sprintf("%v, so it may not be an event; leave such rows out with --totals %s, or count them with --totals %s", c.evidence, TotalsSkip, TotalsCount))
 }
 
-func (f *totalFinder) addDoubt(c *candidate, why string) {
+func (f *totalFinder) addAmbiguity(c *candidate, why string) {
 	if f.mode == "" {
 		row := "the row"
 		if c.text != "" {
 			row += fmt.Sprintf(" %.60q", c.text)
 		}
-		if len(f.doubts) < maxListed {
-			f.doubts = append(f.doubts, doubt{err: fmt.Errorf("line %d: %s %s", c.line, row, why)})
+		if len(f.ambiguities) < maxListed {
+			f.ambiguities = append(f.ambiguities, ambiguity{err: fmt.Errorf("line %d: %s %s", c.line, row, why)})
 		}
-		last := &f.doubts[len(f.doubts)-1]
+		last := &f.ambiguities[len(f.ambiguities)-1]
 		last.through = max(last.through, c.line)
 	}
 }
@@ -338,7 +343,7 @@ func (f *totalFinder) takeEvent(c *candidate) {
 
 func (f *totalFinder) takeTotal(c *candidate) {
 	if len(f.lines) == maxTotals {
-		f.doubts = []doubt{{math.MaxInt64, fmt.Errorf("it is over the limit of %d total rows; export it without them", maxTotals)}}
+		f.ambiguities = []ambiguity{{math.MaxInt64, fmt.Errorf("it is over the limit of %d total rows; export it without them", maxTotals)}}
 		return
 	}
 	at, _ := slices.BinarySearch(f.lines, c.line)
@@ -364,7 +369,7 @@ func (f *totalFinder) checkMultiple(c *candidate) (found bool) {
 	}
 	for levels := 2; levels <= 4 && int64(levels) < others.rows && c.agreement < repeats; levels++ {
 		if m := c.against(others.times(1 / float64(levels))); m.agreement == addsUp && (m.digits >= 3 || c.label == caption) {
-			f.addDoubt(c, fmt.Sprintf("looks like a total, and the other rows add up to %d times as much, so some may be subtotals; "+
+			f.addAmbiguity(c, fmt.Sprintf("looks like a total, and the other rows add up to %d times as much, so some may be subtotals; "+
 				"remove those, or count them all with --totals %s", levels, TotalsSkip))
 			return true
 		}
@@ -372,9 +377,9 @@ func (f *totalFinder) checkMultiple(c *candidate) (found bool) {
 	return false
 }
 
-// settle judges the rows so far as the whole table. More may follow, as they do
-// in a pipe, but no row is judged again.
-func (f *totalFinder) settle(state progress) {
+// conclude evaluates the rows so far as if they were the whole table. More may follow, as in a
+// pipe, but no row is evaluated twice.
+func (f *totalFinder) conclude(state progress) {
 	f.closeRun(state != cut)
 	if last := &f.last; last.line > 0 && state != cut {
 		c := cmp.Or(f.examine(&f.previous, true), new(candidate))
@@ -394,7 +399,7 @@ func (f *totalFinder) settle(state progress) {
 		}
 	}
 	if c := f.lone; c != nil && state == ended {
-		if f.noteDoubt(c); f.mode == TotalsCount {
+		if f.noteUnsure(c); f.mode == TotalsCount {
 			f.lines = f.lines[:0]
 		}
 	}

@@ -23,9 +23,9 @@ var units = sync.OnceValue(func() map[string]string {
 	for all := currency.Query(currency.Historical); all.Next(); {
 		unit := all.Unit()
 		code, sign := unit.String(), fmt.Sprint(currency.NarrowSymbol(unit))
-		for _, spelling := range []string{code, sign, fmt.Sprint(currency.Symbol(unit)), code + sign, code[:2] + sign, sign + code[:2]} {
-			if len(sign) > 1 || sign == "$" || spelling == code {
-				add(spelling)
+		for _, variant := range []string{code, sign, fmt.Sprint(currency.Symbol(unit)), code + sign, code[:2] + sign, sign + code[:2]} {
+			if len(sign) > 1 || sign == "$" || variant == code {
+				add(variant)
 			}
 		}
 	}
