@@ -50,10 +50,10 @@ func cached(ctx context.Context, name string, inputs []string, commands func(dir
 		}
 		name = fmt.Sprintf("%s-%.6x", name, hash.Sum(nil))
 	}
-	// Python and conda environments cannot be moved, so a mark stands in for a rename.
+	// Python and conda environments cannot be moved, so a file, not a rename, says that one is complete.
 	dir := filepath.Join(root, "counterd", "peers", name)
-	mark := filepath.Join(dir, ".installed")
-	if _, err := os.Stat(mark); err == nil {
+	doneFile := filepath.Join(dir, ".installed")
+	if _, err := os.Stat(doneFile); err == nil {
 		return dir, nil
 	}
 	if err := os.RemoveAll(dir); err != nil {
@@ -64,7 +64,7 @@ func cached(ctx context.Context, name string, inputs []string, commands func(dir
 			return "", fmt.Errorf("%s: %w%s", filepath.Base(command[0]), err, lastLines(output))
 		}
 	}
-	return dir, os.WriteFile(mark, nil, 0o644)
+	return dir, os.WriteFile(doneFile, nil, 0o644)
 }
 
 // conda installs a program from conda-forge.

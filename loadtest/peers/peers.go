@@ -20,7 +20,7 @@ import (
 // ErrUnavailable is wrapped by the error of a peer that cannot be installed here.
 var ErrUnavailable = errors.New("unavailable")
 
-// Cell is one counter as counterd spells it, such as campaigns,
+// Cell is one counter as counterd names it, such as campaigns,
 // hour/2026-12-01T05:00Z/c13, spend, 3.14. Value is in its shortest exact form.
 // A counter that no event touched has no cell.
 type Cell struct {

@@ -67,9 +67,9 @@ func layOut(plot *Plot) layout {
 	if plot.Marks == nil {
 		right, l.XTicks = axis(right, plotWidth)
 	}
-	for i, mark := range plot.Marks {
+	for i, label := range plot.Marks {
 		right = float64(i)
-		l.XTicks = append(l.XTicks, tick{i * plotWidth / (len(plot.Marks) - 1), mark})
+		l.XTicks = append(l.XTicks, tick{i * plotWidth / (len(plot.Marks) - 1), label})
 	}
 	for _, line := range plot.Lines {
 		var path strings.Builder

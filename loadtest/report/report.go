@@ -1,4 +1,4 @@
-// Package report collects a run's figures, judges them against their targets,
+// Package report collects a run's figures, evaluates them against their targets,
 // and writes them as a table, JSON and one HTML page.
 //
 // A figure has one value for each round. A ratio is the median of the rounds'
@@ -94,15 +94,15 @@ type Target struct {
 	AtLeast float64 `json:"atLeast,omitempty"`
 	AtMost  float64 `json:"atMost,omitempty"`
 
-	// Judge sets the rest.
+	// Evaluate sets the rest.
 	Value   float64 `json:"value"`
 	Unit    string  `json:"unit"`
 	Rival   *Ref    `json:"rival,omitempty"`
 	Verdict string  `json:"verdict"`
 }
 
-// Judge works out a target from the figures so far, and adds it to the report.
-func (r *Report) Judge(t Target) *Target {
+// Evaluate works out a target from the figures so far, and adds it to the report.
+func (r *Report) Evaluate(t Target) *Target {
 	r.Targets = append(r.Targets, &t)
 	t.Verdict, t.Unit = NotMeasured, "x"
 	figure := r.Figure(t.Of)
@@ -159,7 +159,7 @@ type Plot struct {
 	Title string `json:"title"`
 	X     string `json:"x"`
 	Y     string `json:"y"`
-	// Marks, if set, name the whole values of x from 0 on.
+	// Marks, if set, label the tick marks of the x axis, which are then at 0, 1, 2 and so on.
 	Marks []string `json:"marks,omitempty"`
 	Lines []Line   `json:"lines"`
 }

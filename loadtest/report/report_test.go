@@ -19,7 +19,7 @@ func sample() (r *Report, ours, slow, fast Ref) {
 	return r, ours, slow, fast
 }
 
-func TestJudge(t *testing.T) {
+func TestEvaluate(t *testing.T) {
 	r, ours, slow, fast := sample()
 	absent := Ref{"ingest", "absent"}
 	for want, target := range map[string]Target{
@@ -32,9 +32,9 @@ func TestJudge(t *testing.T) {
 		"at least 1x, -: not measured":                {Of: ours, Over: []Ref{absent}, AtLeast: 1},
 		"at most 1x, -: not measured":                 {Of: absent, Over: []Ref{ours}, AtMost: 1},
 	} {
-		r.Judge(target)
-		judged := r.Targets[len(r.Targets)-1]
-		if got := judged.Wanted() + ", " + judged.Measured() + ": " + judged.Verdict; got != want {
+		r.Evaluate(target)
+		evaluated := r.Targets[len(r.Targets)-1]
+		if got := evaluated.Wanted() + ", " + evaluated.Measured() + ": " + evaluated.Verdict; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

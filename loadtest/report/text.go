@@ -54,7 +54,7 @@ func (r *Report) Outcome() string {
 	return fmt.Sprintf("All %s counters that were read back equal the recount.", humanize.Comma(int64(r.Checked)))
 }
 
-// Range spells the lowest and highest round, if there were several.
+// Range formats the lowest and highest round, if there were several.
 func (f *Figure) Range() string {
 	if len(f.Rounds) < 2 {
 		return ""
@@ -62,7 +62,7 @@ func (f *Figure) Range() string {
 	return Number(slices.Min(f.Rounds)) + " to " + Number(slices.Max(f.Rounds))
 }
 
-// Wanted spells the bound.
+// Wanted formats the bound.
 func (t *Target) Wanted() string {
 	if t.AtMost != 0 {
 		return "at most " + t.amount(t.AtMost)
@@ -70,7 +70,7 @@ func (t *Target) Wanted() string {
 	return "at least " + t.amount(t.AtLeast)
 }
 
-// Measured spells the value, and names the rival if there was a choice.
+// Measured formats the value, and names the rival if there was a choice.
 func (t *Target) Measured() string {
 	switch {
 	case t.Verdict == NotMeasured:
@@ -88,7 +88,7 @@ func (t *Target) amount(value float64) string {
 	return Number(value) + " " + t.Unit
 }
 
-// Number spells a value with three significant digits, or whole if it is larger.
+// Number formats a value with three significant digits, or whole if it is larger.
 func Number(value float64) string {
 	if value >= 100 {
 		return humanize.Comma(int64(math.Round(value)))

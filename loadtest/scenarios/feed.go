@@ -30,6 +30,6 @@ func ingestWithFeeds(ctx context.Context, r *rig.Rig) error {
 			return err
 		}
 	}
-	r.Judge(report.Target{What: on + " / off", Of: rig.Ours(on), Over: rig.Of(off, rig.Counterd), AtLeast: 0.8})
+	r.Evaluate(report.Target{What: on + " / off", Of: rig.Ours(on), Over: rig.Of(off, rig.Counterd), AtLeast: 0.8})
 	return nil
 }

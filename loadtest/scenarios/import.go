@@ -36,7 +36,7 @@ func importSpeed(ctx context.Context, r *rig.Rig) error {
 				return err
 			}
 		}
-		r.Judge(report.Target{What: measure + " / " + peers.DuckDB.Name, Of: rig.Ours(measure), Over: rig.Of(measure, peers.DuckDB.Name), AtLeast: 1})
+		r.Evaluate(report.Target{What: measure + " / " + peers.DuckDB.Name, Of: rig.Ours(measure), Over: rig.Of(measure, peers.DuckDB.Name), AtLeast: 1})
 		return nil
 	})
 }
@@ -48,7 +48,7 @@ func importMemory(ctx context.Context, r *rig.Rig) error {
 			return err
 		}
 		peak := rig.PeakMemory(measure)
-		r.Judge(report.Target{What: peak, Of: rig.Ours(peak), AtMost: float64(r.Memory)})
+		r.Evaluate(report.Target{What: peak, Of: rig.Ours(peak), AtMost: float64(r.Memory)})
 		return nil
 	})
 }

@@ -69,13 +69,13 @@ func index(ctx context.Context, r *rig.Rig) error {
 		record(indexLive, rig.Counterd, live)
 	}
 	for _, measure := range []string{indexSync, indexCopy} {
-		r.Judge(report.Target{What: measure + " / " + plainBulk, Of: rig.Ours(measure), Over: rig.Of(measure, plainBulk), AtLeast: 0.8})
+		r.Evaluate(report.Target{What: measure + " / " + plainBulk, Of: rig.Ours(measure), Over: rig.Of(measure, plainBulk), AtLeast: 0.8})
 	}
 	return nil
 }
 
 // timeLive times rows from their first write until an index has them all. The writes
-// share the cores with the cluster, and a plain load has no such work, so it is not judged.
+// share the cores with the cluster, and a plain load has no such work, so it is not evaluated.
 func (r *indexRun) timeLive(ctx context.Context) (took time.Duration, err error) {
 	s, err := r.serve(ctx, "live")
 	if err != nil {

@@ -37,7 +37,7 @@ func mixed(ctx context.Context, r *rig.Rig) error {
 	}
 	for _, call := range []string{"GetCounter ", "Increment "} {
 		p99 := rig.P99(call + during)
-		r.Judge(report.Target{What: p99, Of: rig.Ours(p99), AtMost: 10})
+		r.Evaluate(report.Target{What: p99, Of: rig.Ours(p99), AtMost: 10})
 	}
 	return nil
 }

@@ -60,7 +60,7 @@ func series(ctx context.Context, r *rig.Rig) error {
 	if err := timeInTurn(ctx, r, s, measure, query, rival, get); err != nil {
 		return err
 	}
-	r.Judge(report.Target{What: "time of a " + measure + " / " + rival, Of: rig.Ours(measure), Over: rig.Of(measure, rival), AtMost: 1})
+	r.Evaluate(report.Target{What: "time of a " + measure + " / " + rival, Of: rig.Ours(measure), Over: rig.Of(measure, rival), AtMost: 1})
 	return nil
 }
 

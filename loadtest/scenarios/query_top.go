@@ -74,7 +74,7 @@ func top(ctx context.Context, r *rig.Rig) error {
 	if err := timeInTurn(ctx, r, s, measure, query, rawScan, scan); err != nil {
 		return err
 	}
-	r.Judge(report.Target{What: "time of " + measure + " / " + rawScan, Of: rig.Ours(measure), Over: rig.Of(measure, rawScan), AtMost: 2})
+	r.Evaluate(report.Target{What: "time of " + measure + " / " + rawScan, Of: rig.Ours(measure), Over: rig.Of(measure, rawScan), AtMost: 2})
 	return nil
 }
 

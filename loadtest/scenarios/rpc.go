@@ -32,7 +32,7 @@ func increment(ctx context.Context, r *rig.Rig) error {
 	if err := contestAgainst(ctx, r, emptyHandler, 0.7, spread, hot); err != nil {
 		return err
 	}
-	r.Judge(report.Target{
+	r.Evaluate(report.Target{
 		What: hot.measure + " / spread keys",
 		Of:   rig.Ours(hot.measure), Over: rig.Of(spread.measure, rig.Counterd), AtLeast: 1,
 	})
@@ -49,11 +49,11 @@ func batchIncrement(ctx context.Context, r *rig.Rig) error {
 	return contestAgainst(ctx, r, peers.Valkey.Name, 1, t)
 }
 
-// contestAgainst runs the trials, and judges counterd's rate in the first against a rival's.
+// contestAgainst runs the trials, and evaluates counterd's rate in the first against a rival's.
 func contestAgainst(ctx context.Context, r *rig.Rig, rival string, atLeast float64, trials ...trial) error {
 	err := contest(ctx, r, trials...)
 	if measure := trials[0].measure; err == nil && !r.Attached() {
-		r.Judge(report.Target{What: measure + " / " + rival, Of: rig.Ours(measure), Over: rig.Of(measure, rival), AtLeast: atLeast})
+		r.Evaluate(report.Target{What: measure + " / " + rival, Of: rig.Ours(measure), Over: rig.Of(measure, rival), AtLeast: atLeast})
 	}
 	return err
 }

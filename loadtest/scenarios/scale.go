@@ -27,11 +27,11 @@ func scale(ctx context.Context, r *rig.Rig) error {
 	if err := ingestInTurn(ctx, r, small, large); err != nil {
 		return err
 	}
-	r.Judge(report.Target{
+	r.Evaluate(report.Target{
 		What: large.measure + " / a tenth of them",
 		Of:   rig.Ours(large.measure), Over: rig.Of(small.measure, rig.Counterd), AtLeast: 0.7,
 	})
 	peak := rig.PeakMemory(large.measure)
-	r.Judge(report.Target{What: peak, Of: rig.Ours(peak), AtMost: float64(r.Memory)})
+	r.Evaluate(report.Target{What: peak, Of: rig.Ours(peak), AtMost: float64(r.Memory)})
 	return nil
 }

@@ -101,7 +101,7 @@ func fullScan(ctx context.Context, r *rig.Rig) error {
 			return err
 		}
 	}
-	r.Judge(report.Target{What: measure + " / " + peers.Kvrocks.Name, Of: rig.Ours(measure), Over: rig.Of(measure, peers.Kvrocks.Name), AtLeast: 2})
+	r.Evaluate(report.Target{What: measure + " / " + peers.Kvrocks.Name, Of: rig.Ours(measure), Over: rig.Of(measure, peers.Kvrocks.Name), AtLeast: 2})
 	return nil
 }
 
@@ -127,7 +127,7 @@ func prefixScan(ctx context.Context, r *rig.Rig) error {
 			r.Record(measures[i], rig.Counterd, elapsed.Seconds()*1000/float64(calls), "ms")
 		}
 	}
-	r.Judge(report.Target{What: "time of " + measures[0] + " / a hundredth of the rows", Of: rig.Ours(measures[0]), Over: rig.Of(measures[1], rig.Counterd), AtMost: 1.5})
+	r.Evaluate(report.Target{What: "time of " + measures[0] + " / a hundredth of the rows", Of: rig.Ours(measures[0]), Over: rig.Of(measures[1], rig.Counterd), AtMost: 1.5})
 	return nil
 }
 

@@ -79,7 +79,7 @@ func soak(ctx context.Context, r *rig.Rig) (err error) {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	return errors.Join(history.judge(), run.check(ctx))
+	return errors.Join(history.evaluate(), run.check(ctx))
 }
 
 // window makes every kind of call and samples the server until end.

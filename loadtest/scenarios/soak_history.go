@@ -16,11 +16,11 @@ import (
 	"counterd/loadtest/rig"
 )
 
-// A soak has ten windows. The first two are its warm-up, and the last three are judged against the next three.
+// A soak has ten windows. The first two are its warm-up, and the last three are evaluated against the next three.
 const (
-	soakWindows   = 10
-	warmUpWindows = 2
-	judgedWindows = 3
+	soakWindows     = 10
+	warmUpWindows   = 2
+	comparedWindows = 3
 )
 
 // gauge is something that a soak follows.
@@ -29,7 +29,7 @@ type gauge struct {
 	// metric, if it is one of the server's, is multiplied by scale.
 	metric string
 	scale  float64
-	// growth is the most that the late windows may have over the early ones; zero is not judged.
+	// growth is the most that the late windows may have over the early ones; zero is not evaluated.
 	growth float64
 }
 
@@ -114,9 +114,9 @@ func (h *soakHistory) add(window readings) {
 		h.points[g.name] = append(h.points[g.name], window[g.name]...)
 		h.rig.Draw(report.Plot{Title: "soak: " + g.plot, X: "minutes", Y: g.unit}, report.Line{Name: g.name, Points: h.points[g.name]})
 		switch {
-		case h.windows > soakWindows-judgedWindows:
+		case h.windows > soakWindows-comparedWindows:
 			h.rig.Add(g.ref("late"), g.unit, mean)
-		case h.windows > warmUpWindows && h.windows <= warmUpWindows+judgedWindows:
+		case h.windows > warmUpWindows && h.windows <= warmUpWindows+comparedWindows:
 			h.rig.Add(g.ref("early"), g.unit, mean)
 		}
 	}
@@ -128,13 +128,13 @@ func (g gauge) ref(windows string) report.Ref {
 	return report.Ref{Measure: "soak " + g.name, System: windows + " windows"}
 }
 
-// judge fails on growth in what the server holds. A latency, which the machine's other work moves too, only misses its target.
-func (h *soakHistory) judge() (err error) {
+// evaluate fails on growth in what the server holds. A latency, which the machine's other work moves too, only misses its target.
+func (h *soakHistory) evaluate() (err error) {
 	for _, g := range gauges {
 		if g.growth == 0 {
 			continue
 		}
-		t := h.rig.Judge(report.Target{What: "soak " + g.name + ", late / early", Of: g.ref("late"), Over: []report.Ref{g.ref("early")}, AtMost: g.growth})
+		t := h.rig.Evaluate(report.Target{What: "soak " + g.name + ", late / early", Of: g.ref("late"), Over: []report.Ref{g.ref("early")}, AtMost: g.growth})
 		if t.Verdict != report.Met && g.unit != "ms" {
 			err = errors.Join(err, fmt.Errorf("%s did not stay flat: the late windows have %s of the early ones'", g.name, t.Measured()))
 		}

@@ -34,7 +34,7 @@ func TestSoakVerdict(t *testing.T) {
 			taken[c.gauge][0][1] = c.value(float64(window))
 			history.add(taken)
 		}
-		if err := history.judge(); (err != nil) != c.fails {
+		if err := history.evaluate(); (err != nil) != c.fails {
 			t.Errorf("%s: got %v", name, err)
 		}
 		for _, target := range r.Targets {

@@ -41,9 +41,9 @@ func steady(ctx context.Context, r *rig.Rig) error {
 		}
 	}
 	p99 := rig.P99(measure)
-	r.Judge(report.Target{What: p99, Of: rig.Ours(p99), AtMost: 50})
+	r.Evaluate(report.Target{What: p99, Of: rig.Ours(p99), AtMost: 50})
 	if !r.Attached() {
-		r.Judge(report.Target{What: p99 + " / " + streams, Of: rig.Ours(p99), Over: rig.Of(p99, streams), AtMost: 0.5})
+		r.Evaluate(report.Target{What: p99 + " / " + streams, Of: rig.Ours(p99), Over: rig.Of(p99, streams), AtMost: 0.5})
 	}
 	return nil
 }

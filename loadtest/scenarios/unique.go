@@ -20,7 +20,7 @@ func unique(ctx context.Context, r *rig.Rig) error {
 	); err != nil {
 		return err
 	}
-	r.Judge(report.Target{What: with + " / without", Of: rig.Ours(with), Over: rig.Of(without, rig.Counterd), AtLeast: 0.5})
+	r.Evaluate(report.Target{What: with + " / without", Of: rig.Ours(with), Over: rig.Of(without, rig.Counterd), AtLeast: 0.5})
 	return nil
 }
 

@@ -28,7 +28,7 @@ func (w *Workload) AppendJSON(b []byte, i int) []byte {
 	for n, field := range [...]Field{Campaign, Ad, Page, User, Country, Device} {
 		b = append(b, between[n]...)
 		if field == Page && w.Escaped {
-			// Two spellings of one text, which must land in one group.
+			// Two encodings of one text, which must land in one group.
 			b = strconv.AppendUint(append(b, escapedPage[e.User%2]...), uint64(e.Page), 10)
 		} else {
 			b = w.appendValue(b, field, e.Value(field))
@@ -90,7 +90,7 @@ var (
 	}
 )
 
-// escapedPageText starts the pages of an Escaped workload, and escapedPage spells it in JSON.
+// escapedPageText starts the pages of an Escaped workload, and escapedPage encodes it in JSON.
 const escapedPageText = `/café/"東京" 100%😀/`
 
 var escapedPage = [2]string{

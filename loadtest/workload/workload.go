@@ -112,14 +112,14 @@ type Event struct {
 	Ad, Page, User        uint32
 	Cost                  uint32 // in units of 1/CostScale
 	Type, Country, Device uint8  // indexes of Types, Countries and Devices
-	// Resent marks a copy of an earlier event, which must not count again.
+	// Resent is set on a copy of an earlier event, which must not count again.
 	Resent bool
 }
 
 // Event returns event number i.
 func (w *Workload) Event(i int) Event {
 	if w.IDs && i%resendEvery == resendEvery-1 {
-		// The original is anywhere in the past, so that old marks are needed too,
+		// The original is anywhere in the past, so that old stored ids are looked up too,
 		// but with Keep in the newer half of those that are kept.
 		oldest := 0
 		if w.Keep > 0 {

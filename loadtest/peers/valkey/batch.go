@@ -126,8 +126,8 @@ func (b *batch) commit(conn redis.Conn) error {
 	return err
 }
 
-// spell turns a counter's short key into its rollup, hour, group and name.
-func spell(key string) string {
+// formatKey turns a counter's short key into its rollup, hour, group and name.
+func formatKey(key string) string {
 	rollup := rollups[key[0]]
 	hour := int(key[2])<<16 | int(key[3])<<8 | int(key[4])
 	return rollup.name + "\t" + strconv.Itoa(hour) + key[5:] + "\t" + rollup.counters[key[1]]

@@ -168,7 +168,7 @@ func printCells(conn redis.Conn) error {
 				return err
 			}
 			for i, key := range keys {
-				fmt.Fprintf(out, "%s\t%s\n", spell(key), values[i])
+				fmt.Fprintf(out, "%s\t%s\n", formatKey(key), values[i])
 			}
 		}
 		if cursor == 0 {
