@@ -1,4 +1,4 @@
-// Package hbytes spells values as HBase stores and prints them.
+// Package hbytes encodes values as HBase stores and prints them.
 package hbytes
 
 import (

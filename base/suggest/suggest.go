@@ -9,7 +9,7 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// maxListed bounds how many valid names a hint spells out.
+// maxListed bounds how many valid names a hint lists.
 const maxListed = 20
 
 // Nearest returns the valid name that word is most likely a misspelling of,

@@ -96,7 +96,7 @@ func (cmd *exportCmd) writeRollup(ctx context.Context, c *client.Client, w io.Wr
 	if err != nil {
 		return 0, nil, err
 	}
-	// A bound that names no bucket would match all rows or none. It can only mean a group.
+	// A bound that names no bucket would match all rows or none, so it is taken for a group's value.
 	if !namesBucket(cells.StartRow) && r.StartGroup == "" {
 		r.StartGroup, cells.StartRow = cells.StartRow, ""
 	}
@@ -121,7 +121,8 @@ func (cmd *exportCmd) writeRollup(ctx context.Context, c *client.Client, w io.Wr
 	return export.Rollup(ctx, c, request, w, options)
 }
 
-// namesBucket reports whether a bound starts as a rollup's rows do, or ends those of a size: 0 follows /.
+// namesBucket reports whether a bound starts like a rollup's row ("day/"), or is the end of
+// such rows ("day0", since 0 follows / in ASCII).
 func namesBucket(bound string) bool {
 	for _, size := range counters.SizeNames {
 		if strings.HasPrefix(bound, size+"/") || bound == size+"0" {

@@ -48,7 +48,7 @@ func (f formatFlag) printer(std *stdio, columns ...string) *output.Printer {
 	return output.New(std.out, f.Format, columns...)
 }
 
-// callFlags stand instead of clientFlags in the commands that make a few short calls.
+// callFlags replace clientFlags in the commands that make a few short calls.
 type callFlags struct {
 	clientFlags
 	Timeout time.Duration `default:"1m" group:"Connection:" help:"How long to wait for each answer; 0 is for ever."`

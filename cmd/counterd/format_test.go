@@ -170,6 +170,6 @@ func TestRejectsOfFormat1AreAGap(t *testing.T) {
 		s.Restart()
 	}
 	if format := readText(t, data, engine.FormatFile); format != "counterd store format 2\n" {
-		t.Errorf("the store is marked %q", format)
+		t.Errorf("the FORMAT file says %q", format)
 	}
 }

@@ -57,7 +57,7 @@ func (cmd *importCmd) Run(ctx context.Context, std *stdio) error {
 	for _, in := range inputs {
 		result, err := im.Import(ctx, in, cmd.Source)
 		summary.add(in.Name, &result, err)
-		// A file's own fault holds up no other.
+		// An error in one file does not stop the others.
 		if _, fromServer := errors.AsType[*connect.Error](err); fromServer || ctx.Err() != nil {
 			summary.broken = true
 			break
@@ -70,7 +70,7 @@ func (cmd *importCmd) Run(ctx context.Context, std *stdio) error {
 	return summary.print(std)
 }
 
-// streamWarnings are a courtesy, so a failure to get them is not reported.
+// streamWarnings returns the warnings in the status. They are optional, so a failure to get them is ignored.
 func streamWarnings(ctx context.Context, c *client.Client, name string) []string {
 	status, _ := c.Admin.GetStatus(ctx, &v1.GetStatusRequest{})
 	for _, stream := range status.GetStreams() {

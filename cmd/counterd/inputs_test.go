@@ -106,7 +106,7 @@ func jsonRecords(t *testing.T, paths []string) (records []string) {
 	return records
 }
 
-// withTopic gives the stream s a topic, and keeps the rest of a config as it is spelt.
+// withTopic gives the stream s a topic, and keeps the rest of a config as it is written.
 func withTopic(t *testing.T, config, topic string) string {
 	var sections map[string]map[string]map[string]yaml.Node
 	check(t, yaml.Unmarshal([]byte(config), &sections))

@@ -43,7 +43,7 @@ func register[T any](in group, name, help string) {
 	g.options = append(g.options, func() kong.Option { return kong.DynamicCommand(name, help, g.title, new(T)) })
 }
 
-// misuse is a fault in the command line that its parser cannot see.
+// misuse is a usage error that the flag parser cannot detect.
 type misuse struct{ error }
 
 func misusef(format string, args ...any) error { return misuse{fmt.Errorf(format, args...)} }

@@ -92,7 +92,7 @@ func (f *serverFlags) options(std *stdio) server.Options {
 // gcPercent trades memory for speed while the heap is well under its limit.
 const gcPercent = 400
 
-// serve runs a server as this process's purpose, until ctx is done.
+// serve runs a server until ctx is done. It changes settings of the whole process, such as Go's memory limit.
 func serve(ctx context.Context, options server.Options, started func(*server.Server)) error {
 	if options.Memory < server.MinMemory {
 		return misusef("--memory must be at least %s", humanize.IBytes(server.MinMemory))

@@ -168,7 +168,7 @@ func (c Calendar) ParseName(size Size, row string) (start int64, ok bool) {
 	name := row[:NameLen(size)]
 	field := func(from, to int) int {
 		at := len(Names[size]) + 1
-		n, _ := strconv.Atoi(name[at+from : at+to]) // spelling the name again catches any error
+		n, _ := strconv.Atoi(name[at+from : at+to]) // formatting the name again catches any error
 		return n
 	}
 	switch size {
@@ -184,6 +184,6 @@ func (c Calendar) ParseName(size Size, row string) (start int64, ok bool) {
 	default:
 		start = time.Date(field(0, 4), time.Month(field(5, 7)), field(8, 10), field(11, 13), field(14, 16), 0, 0, time.UTC).Unix()
 	}
-	var spelt [32]byte
-	return start, string(c.AppendName(spelt[:0], size, c.Floor(size, start))) == name
+	var formatted [32]byte
+	return start, string(c.AppendName(formatted[:0], size, c.Floor(size, start))) == name
 }

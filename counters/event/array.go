@@ -2,8 +2,8 @@ package event
 
 import "errors"
 
-// An array of objects is its events. Between two of them, the rest of the record
-// starts at the comma, so that reading any other event never looks for an array.
+// A record that is an array of objects holds one event in each. Between two of them, the rest
+// of the record starts at the comma, so the usual record of one event pays nothing for arrays.
 
 var errArrayCut = errors.New("the array of events is cut short, or its brackets or quotes do not match")
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// FuzzArray holds the items of an array to encoding/json's, and any other record to an end.
+// FuzzArray compares an array's items with encoding/json's, and checks that scanning any other record ends.
 func FuzzArray(f *testing.F) {
 	for _, seed := range []string{`[{"a":"],\"["}, null ,[{"a":1}],{"b":[1,{}]} ]`, `[{"a":"\`, `[{},]`, "[{}]\n[]\n[1]"} {
 		f.Add(seed)

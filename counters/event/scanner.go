@@ -49,7 +49,7 @@ func (v Value) Empty() bool { return v.from == v.to && v.Kind == Text }
 
 // Paths are the fields to pick out of an object. Its zero value has none.
 type Paths struct {
-	slot     int // plus one
+	slot     int // the index in Scanner.Values plus one, or zero for none
 	below    []int
 	children map[string]*Paths
 }
@@ -97,7 +97,7 @@ type Scanner struct {
 	root   *shape
 	item   *member // stands for every item of a list
 	shapes map[*Paths]*shape
-	// entered is the last that shapeOf gave.
+	// entered caches the last result of shapeOf.
 	entered *shape
 	learned int
 
@@ -218,7 +218,7 @@ func (s *Scanner) Enter(item Value, paths *Paths) {
 	}
 }
 
-// Keys returns dotted paths that recent events have had, or the items entered with paths, to suggest spellings.
+// Keys returns dotted paths that recent events have had, or the items entered with paths, for "did you mean" hints.
 func (s *Scanner) Keys(paths *Paths) []string {
 	keys := map[string]bool{}
 	var walk func(sh *shape, prefix []string)

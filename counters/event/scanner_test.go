@@ -119,7 +119,7 @@ func BenchmarkNext(b *testing.B) {
 	}
 }
 
-// FuzzNext holds the scanner to encoding/json, on syntax and on values.
+// FuzzNext compares the scanner with encoding/json, on syntax and on values.
 func FuzzNext(f *testing.F) {
 	for _, seed := range []string{string(adEvent), `{"a":"\u00e9\"","b":{"c":-1.5e3}}`, `{"a":[1,[2],{"a":3}],"a":01}`, `{"a":1,}`, `{"a" :tru}`, `{,"a":1}`, `{"a":[1,]}`} {
 		f.Add([]byte(`{"a":1,"b":{"c":2}}`), []byte(seed))

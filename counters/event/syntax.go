@@ -9,9 +9,9 @@ import (
 // The functions here take the index of a value's first byte, and return the
 // index after its last, or -1 after calling fail.
 
-// shape is what the scanner has learned of one place in events. Producers
-// write keys in a steady order, so each member remembers which came next, and
-// one comparison usually replaces parsing and looking up a key.
+// shape caches the keys seen in one object of the events. Producers write keys in a steady
+// order, so each member remembers which one followed it, and one comparison usually replaces
+// parsing and looking up a key.
 type shape struct {
 	paths   *Paths
 	start   member // its next is the first member
@@ -21,12 +21,13 @@ type shape struct {
 const shortLead = 16
 
 type member struct {
-	// lead is the text from the end of the last value to the start of this one: `,"type":`.
+	// lead is the text between the previous value and this one: `,"type":`.
 	lead string
-	// words holds a short lead, and masks its extent. Of a longer one, they match nothing.
+	// words holds a lead of up to 16 bytes, and masks selects its bytes, so that it compares in
+	// two loads. For a longer lead they never match.
 	words, masks [2]uint64
 	next         *member
-	slot         int // plus one
+	slot         int // the index in Scanner.Values plus one, or zero if the value is not wanted
 	paths        *Paths
 	inner        *shape
 	key          string

@@ -18,7 +18,7 @@ var (
 )
 
 // ParseTime returns the Unix milliseconds of a time in RFC 3339, one of its
-// looser spellings, a spelling that names the month, or an epoch number whose
+// looser variants, a format that names the month, or an epoch number whose
 // size tells its unit. A time that names no zone is in zone.
 func ParseTime(text []byte, zone *time.Location) (int64, error) {
 	return (&TimeParser{Zone: zone}).parse(text)
@@ -29,7 +29,7 @@ type TimeParser struct {
 	Zone *time.Location
 	// DateOnly is set if the last text had neither a time of day nor a zone. It reads as the day's start in Zone.
 	DateOnly bool
-	// The last time was spelt as minute, its seconds, and then suffix.
+	// minute and suffix cache the text before and after the seconds of the last time parsed.
 	minute [16]byte
 	suffix []byte
 	start  int64

@@ -134,14 +134,14 @@ func (t *localTime) readNamedMonth(text []byte) (ok bool) {
 	return t.year > 0 && t.month > 0
 }
 
-// spells reports whether word is a name or its first three letters.
-func spells(word []byte, name string) bool {
+// matchesName reports whether word is a name or its first three letters.
+func matchesName(word []byte, name string) bool {
 	return len(word) >= 3 && word[0]|0x20 == name[0]|0x20 && (bytes.EqualFold(word, []byte(name[:3])) || bytes.EqualFold(word, []byte(name)))
 }
 
 func monthNamed(word []byte) int {
 	for month := time.January; month <= time.December; month++ {
-		if spells(word, month.String()) {
+		if matchesName(word, month.String()) {
 			return int(month)
 		}
 	}
@@ -150,7 +150,7 @@ func monthNamed(word []byte) int {
 
 func isWeekday(word []byte) bool {
 	for day := time.Sunday; day <= time.Saturday; day++ {
-		if spells(word, day.String()) {
+		if matchesName(word, day.String()) {
 			return true
 		}
 	}

@@ -95,7 +95,7 @@ var zones sync.Map
 func offsetIn(name []byte, wall int64) (int64, error) {
 	zone, cached := zones.Load(string(name))
 	if !cached {
-		// Local is the machine's zone, and a path with dots or double slashes spells one zone in endless ways.
+		// Local is the machine's zone, and a path with dots or double slashes can name one zone in endless ways.
 		if len(name) == 0 || string(name) == "Local" || bytes.Contains(name, []byte(".")) || bytes.Contains(name, []byte("//")) {
 			return 0, ErrTimeZone
 		}

@@ -50,11 +50,11 @@ func (s *Server) Start() error {
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("start scripts/%s: %w", s.Script, err)
 	}
-	exited, markExited := context.WithCancel(context.Background())
+	exited, signalExit := context.WithCancel(context.Background())
 	s.process, s.exited = cmd.Process, exited
 	go func() {
 		_ = cmd.Wait() // the log says why
-		markExited()
+		signalExit()
 	}()
 	return nil
 }

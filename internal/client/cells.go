@@ -17,7 +17,7 @@ func RowKey(row *pb.Row) string { return row.GetRow() + string(row.GetRowBytes()
 // ColumnName returns a cell's family:qualifier, whichever field holds it.
 func ColumnName(cell *pb.Cell) string { return cell.GetColumn() + string(cell.GetColumnBytes()) }
 
-// CellText names a cell's type and spells its value. Bytes are escaped as in the shell.
+// CellText returns a cell's type and its formatted value. Bytes are escaped as in the shell.
 func CellText(cell *pb.Cell) (kind, text string) {
 	switch value := cell.GetValue().(type) {
 	case *pb.Cell_IntValue:

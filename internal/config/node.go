@@ -13,7 +13,7 @@ import (
 	"counterd/base/suggest"
 )
 
-// Aliases let a small file stand for a huge one, or for an endless one.
+// These limits exist because YAML aliases let a small file expand to a huge one, or an endless one.
 const (
 	maxNodes      = 1_000_000
 	maxMergeDepth = 20
@@ -168,7 +168,7 @@ func (n node) shape() string {
 	return "a single value"
 }
 
-// text returns a scalar as it is spelt in the file, which must not be empty.
+// text returns a scalar as it is written in the file, which must not be empty.
 func (n node) text() string {
 	if !n.isScalar() {
 		n.failf("expected a single value, but found %s", n.shape())
@@ -194,7 +194,7 @@ func (n node) names() []string {
 	return names
 }
 
-// oneOf returns the valid word that the value spells, in any letter case.
+// oneOf returns the valid word that the value equals, ignoring case.
 func (n node) oneOf(valid ...string) string {
 	word := n.text()
 	if i := slices.IndexFunc(valid, func(v string) bool { return strings.EqualFold(v, word) }); i >= 0 {

@@ -95,7 +95,7 @@ func readCondition(n node) (c counters.Condition) {
 	return c
 }
 
-// readValues keeps each value as it is spelt, so 1.10 and 007 stay what they are.
+// readValues keeps each value as it is written, so 1.10 and 007 stay what they are.
 // YAML's True and TRUE match JSON's true as well, unless they are quoted.
 func readValues(n node) (values []*string) {
 	items := []node{n}
@@ -157,7 +157,7 @@ func readKeep(n node) (keep map[string]time.Duration) {
 		if strings.EqualFold(n.Value, "forever") {
 			return
 		}
-		// Someone who meant months would lose nearly all their data.
+		// "m" is minutes. Someone who meant months would lose nearly all their data.
 		if minutesOnly.MatchString(n.Value) && (size == "day" || size == "week" || size == "month") {
 			n.failf("%s is minutes; write months as days, as in 180d", n.Value)
 		}

@@ -231,7 +231,7 @@ func TestEveryOfferedRangeFitsTheStoredBuckets(t *testing.T) {
 					const span = buckets.spanOf(preset);
 					for (const wanted of buckets.align(span, "").fitting) {
 						const { from, to, every } = buckets.align(span, wanted);
-						const request = {rollup: rollup.name, zone, from: buckets.calendar.spell(from), to: buckets.calendar.spell(to)};
+						const request = {rollup: rollup.name, zone, from: buckets.calendar.encode(from), to: buckets.calendar.encode(to)};
 						requests.add(JSON.stringify(request)).add(JSON.stringify({...request, every}));
 					}
 				}
@@ -270,7 +270,7 @@ func TestCalendarAgreesWithTheServers(t *testing.T) {
 	open(t, servertest.Start(t, "").URL).eval(&wrong, `import("/console/calendar.js").then(({ Calendar }) =>
 		%s.flatMap(([zone, size, t, start, end]) => {
 			const calendar = new Calendar(zone);
-			const got = [calendar.floor(size, t), calendar.end(size, t), calendar.parse(calendar.spell(start))];
+			const got = [calendar.floor(size, t), calendar.end(size, t), calendar.parse(calendar.encode(start))];
 			return got.join() === [start, end, start].join() ? [] : [zone, size, t, "got", got, "want", start, end].join(" ");
 		}))`, cases)
 	if len(wrong) > 0 {

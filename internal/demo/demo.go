@@ -111,7 +111,7 @@ func (t *Traffic) event() []byte {
 		t.favour(campaigns), t.favour(countries), t.favour(devices), t.favour(pages), t.random.IntN(40_000), cost)
 }
 
-// favour picks a value, the early ones more often.
+// favour picks a value at random, the first ones more often.
 func (t *Traffic) favour(values []string) string {
 	return values[int(math.Pow(t.random.Float64(), 2)*float64(len(values)))]
 }

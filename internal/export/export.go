@@ -39,7 +39,7 @@ type rowWriter interface {
 	Close() error
 }
 
-// coverage is what a rollup's rows do not say of themselves. It is whole once the last has come.
+// coverage is a rollup's zone and gaps, which its rows do not show. It is complete once the last row has come.
 type coverage struct {
 	zone string
 	gaps []*v1.Gap

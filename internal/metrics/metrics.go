@@ -1,6 +1,6 @@
 // Package metrics describes a running counterd to Prometheus.
 //
-// What can be asked for is asked for at each scrape, so it costs ingest nothing.
+// Most values are read from their source at each scrape, so they cost ingest nothing.
 package metrics
 
 import (
@@ -52,13 +52,13 @@ func New() *Metrics {
 	}
 }
 
-// ObserveCommit suits engine.Options.OnCommit.
+// ObserveCommit is the callback for engine.Options.OnCommit.
 func (m *Metrics) ObserveCommit(d time.Duration) { m.commits.Observe(d.Seconds()) }
 
-// ObserveLockWait suits engine.Options.OnLockWait.
+// ObserveLockWait is the callback for engine.Options.OnLockWait.
 func (m *Metrics) ObserveLockWait(d time.Duration) { m.lockWaits.Observe(d.Seconds()) }
 
-// ObserveBatch suits ingest.Options.OnBatch.
+// ObserveBatch is the callback for ingest.Options.OnBatch.
 func (m *Metrics) ObserveBatch(stream string, events int64, took time.Duration) {
 	m.batchEvents.WithLabelValues(stream).Observe(float64(events))
 	m.batchSeconds.WithLabelValues(stream).Observe(took.Seconds())
@@ -70,7 +70,7 @@ type Scrape struct{ out chan<- prometheus.Metric }
 // OnScrape calls collect at each scrape. If it fails, the other metrics are still served.
 func (m *Metrics) OnScrape(collect func(Scrape) error) { m.MustRegister(collector(collect)) }
 
-// collector describes nothing, since its series come and go with the config.
+// collector is an unchecked collector: it declares no series, since they come and go with the config.
 type collector func(Scrape) error
 
 func (collector) Describe(chan<- *prometheus.Desc) {}

@@ -22,7 +22,7 @@ const (
 	fullBulk  = briefBulk + ",items.*.status,items.*.error.type,items.*.error.reason,items.*.error.caused_by.type,items.*.error.caused_by.reason"
 )
 
-// page is the writes of distinct rows, all under one version.
+// page is a batch of writes to distinct rows, all under one version.
 type page struct {
 	version int64
 	limit   int // of its bytes
@@ -90,7 +90,7 @@ func (p *page) body(items []*item) (body []byte) {
 	return body
 }
 
-// mapFields puts the fields that the pages read so far have added.
+// mapFields adds to the index's mapping the new fields of the pages read so far.
 func (m *mirror) mapFields(ctx context.Context) error {
 	if len(m.fields.unsent) == 0 {
 		return nil
@@ -139,7 +139,7 @@ func (m *mirror) launch(ctx context.Context, p *page) *errgroup.Group {
 					return err
 				}
 				defer m.cluster.connections.Release(1)
-				return m.insist(ctx, p, request)
+				return m.sendWithRetry(ctx, p, request)
 			})
 			items = items[len(items):]
 		}
@@ -147,8 +147,8 @@ func (m *mirror) launch(ctx context.Context, p *page) *errgroup.Group {
 	return p.requests
 }
 
-// insist sends items until none is turned away for load.
-func (m *mirror) insist(ctx context.Context, p *page, items []*item) error {
+// sendWithRetry sends items, splits a request that is too large, and retries what the cluster rejects with 429.
+func (m *mirror) sendWithRetry(ctx context.Context, p *page, items []*item) error {
 	for attempt := 0; ; attempt++ {
 		again, err := m.post(ctx, p, items)
 		switch status := statusOf(err); {
@@ -156,10 +156,10 @@ func (m *mirror) insist(ctx context.Context, p *page, items []*item) error {
 			items[0].refusal = "the document is larger than the cluster takes"
 			return nil
 		case status == http.StatusRequestEntityTooLarge && len(items) > 1:
-			if err := m.insist(ctx, p, items[:len(items)/2]); err != nil {
+			if err := m.sendWithRetry(ctx, p, items[:len(items)/2]); err != nil {
 				return err
 			}
-			return m.insist(ctx, p, items[len(items)/2:])
+			return m.sendWithRetry(ctx, p, items[len(items)/2:])
 		case status != http.StatusTooManyRequests:
 			return err
 		}
@@ -184,7 +184,7 @@ func (m *mirror) post(ctx context.Context, p *page, items []*item) (again []*ite
 		Status int
 		Error  *problem
 	}
-	if !m.cluster.troubled.Load() {
+	if !m.cluster.itemsFailing.Load() {
 		var reply struct{ Errors *bool }
 		err := m.cluster.send(ctx, http.MethodPost, m.path+briefBulk, "application/x-ndjson", body, &reply)
 		if err != nil || reply.Errors != nil && !*reply.Errors {
@@ -198,7 +198,7 @@ func (m *mirror) post(ctx context.Context, p *page, items []*item) (again []*ite
 	if err := m.cluster.send(ctx, http.MethodPost, m.path+fullBulk, "application/x-ndjson", body, &reply); err != nil {
 		return items, err
 	}
-	m.cluster.troubled.Store(reply.Errors)
+	m.cluster.itemsFailing.Store(reply.Errors)
 	if len(reply.Items) != len(items) {
 		return nil, fmt.Errorf("the cluster answered for %d of %d documents", len(reply.Items), len(items))
 	}

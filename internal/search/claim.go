@@ -17,14 +17,14 @@ import (
 // written under it. So versions never go back, whatever becomes of the store or
 // of any clock.
 //
-// All writes go through the alias. Its name has a capital, which no index's may,
-// so a write to a deleted index fails instead of making one without a mapping.
-// And the alias before is removed, which turns away a request that was given up
-// for lost: arriving late, it could revive a document whose delete is forgotten.
+// All writes go through the alias. Its name has a capital letter, which is illegal in an index
+// name, so a write to a deleted index fails instead of creating one without a mapping. The
+// previous alias is removed, which fences off requests that timed out: one that arrived late
+// could revive a document whose tombstone has expired.
 const (
 	aliasInfix      = "-Counterd-"
 	generationShift = 36
-	// versionStep outruns edits by hand, each of which adds one.
+	// versionStep keeps our versions ahead of manual edits, each of which adds one.
 	versionStep = 16
 )
 
@@ -142,14 +142,14 @@ func (m *mirror) create(ctx context.Context, us owner) error {
 	return m.begin(us, alias, claimed, true)
 }
 
-// reserve gives us a generation above the index's last and all that this store has tried.
+// reserve picks a generation above both the index's last one and every one that this store has tried.
 func (m *mirror) reserve(us *owner, last int64) (alias string, err error) {
 	us.Generation = max(m.progress.Claimed, last) + 1
 	m.progress.Claimed = us.Generation
 	return m.cluster.Name + aliasInfix + strconv.FormatInt(us.Generation, 10), m.save()
 }
 
-// begin takes up a generation that the index has recorded.
+// begin starts writing under a generation that the index has recorded.
 func (m *mirror) begin(us owner, alias string, claimed *indexInfo, unwritten bool) error {
 	m.path, m.version = "/"+alias, us.Generation<<generationShift
 	m.fields, m.searchOptions, m.unwritten = readFields(claimed), claimed.searchOptions(), unwritten

@@ -32,7 +32,7 @@ type cluster struct {
 	// transport is called directly, so no redirect can take the login elsewhere.
 	transport     *http.Transport
 	connections   *semaphore.Weighted // for bulk requests
-	troubled      atomic.Bool         // an item of the last bulk request failed
+	itemsFailing  atomic.Bool         // an item of the last bulk request failed
 	authorization string
 	secrets       []string
 }

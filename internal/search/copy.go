@@ -12,8 +12,8 @@ import (
 
 const (
 	pagesInFlight = 2
-	// turnPages is how much a rebuild copies before the feed has its turn.
-	turnPages = 16
+	// pagesPerTurn is how much a rebuild copies before the feed has its turn.
+	pagesPerTurn = 16
 )
 
 // rowRange is the rows from start up to end; an empty end is open.
@@ -70,15 +70,15 @@ func (m *mirror) readPage(p *page, fill func(rowReader) (more bool)) (more bool,
 // waits. They may therefore land in either order, and no row may be in two of them.
 func (m *mirror) copyPages(ctx context.Context, fill func(rowReader) (more bool), taken func(*page) error) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
-	var flying []*page
+	var inFlight []*page
 	defer func() {
 		cancel()
-		for _, p := range flying {
+		for _, p := range inFlight {
 			_ = p.requests.Wait() // an earlier error is returned
 		}
 	}()
-	for p, more := m.newPage(), true; more || len(flying) > 0; {
-		if more && len(flying) < pagesInFlight {
+	for p, more := m.newPage(), true; more || len(inFlight) > 0; {
+		if more && len(inFlight) < pagesInFlight {
 			if more, err = m.readPage(p, fill); err != nil {
 				return err
 			}
@@ -86,15 +86,15 @@ func (m *mirror) copyPages(ctx context.Context, fill func(rowReader) (more bool)
 				return err
 			}
 			m.launch(ctx, p)
-			if flying = append(flying, p); more {
+			if inFlight = append(inFlight, p); more {
 				p = m.pageAfter(p)
 			}
 			continue
 		}
-		if err = m.finish(ctx, flying[0]); err == nil && taken != nil {
-			err = taken(flying[0])
+		if err = m.finish(ctx, inFlight[0]); err == nil && taken != nil {
+			err = taken(inFlight[0])
 		}
-		if flying = slices.Delete(flying, 0, 1); err != nil {
+		if inFlight = slices.Delete(inFlight, 0, 1); err != nil {
 			return err
 		}
 	}
@@ -234,7 +234,7 @@ func (m *mirror) queueRebuild() {
 func (m *mirror) rebuildSome(ctx context.Context) error {
 	r := m.progress.Rebuild
 	if !r.Copied {
-		return m.copyRange(ctx, rowRange{start: string(r.Next)}, turnPages, func(p *page) error {
+		return m.copyRange(ctx, rowRange{start: string(r.Next)}, pagesPerTurn, func(p *page) error {
 			r.Next, r.Copied = []byte(p.next), p.next == ""
 			return m.save()
 		})

@@ -40,7 +40,7 @@ func documentID(row string) string {
 	return hashPrefix + hex.EncodeToString(sum[:])
 }
 
-// sortKey spells the start of any key as text that sorts as its bytes do: a character for each.
+// sortKey encodes the start of a row key as text that sorts as the bytes do, with one character for each byte.
 func sortKey(row string) string { return string(appendSortKey(nil, row)) }
 
 func appendSortKey(dst []byte, row string) []byte {
@@ -157,7 +157,7 @@ func (e *encoder) addCell(cell *engine.Cell) {
 		}
 	case datum.KindDouble, datum.KindDecimal:
 		if f, err := strconv.ParseFloat(string(e.value), 64); err == nil && !math.IsInf(f, 0) && !math.IsNaN(f) {
-			// A decimal keeps its digits, unless it is spelt as JSON or the cluster's parser would refuse.
+			// A decimal keeps its digits, unless they are no valid JSON or too many for the cluster's parser.
 			if t = typeDouble; len(e.value) > 100 || !json.Valid(e.value) {
 				e.value = strconv.AppendFloat(e.value[:0], f, 'g', -1, 64)
 			}

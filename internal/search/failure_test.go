@@ -175,13 +175,13 @@ func TestLoginsAreSentAndNeverShown(t *testing.T) {
 			return fmt.Sprintf("tables: {stu: {families: [info]}}\nindexes: [{table: stu, url: %q, index: %s, %s}]", secure.URL, w.name, more)
 		}
 		s := servertest.Start(t, file(login), func(o *server.Options) { o.IndexPace = pace })
-		var shown string
+		var snapshot string
 		await := func(words string) {
 			t.Helper()
 			w.eventually(func() error {
 				status, err := s.Admin.GetStatus(t.Context(), &v1.GetStatusRequest{})
 				w.must(err)
-				shown += status.String()
+				snapshot += status.String()
 				if index := status.Indexes[0]; !strings.Contains(index.Error, words) || words == "" && !inStep(index) {
 					return fmt.Errorf("the status is %v", status)
 				}
@@ -213,8 +213,8 @@ func TestLoginsAreSentAndNeverShown(t *testing.T) {
 			return r.Header.Get("Authorization") != header && outage(reply, r, body)
 		})
 		await("")
-		if shown += s.Log() + string(metrics); strings.Contains(shown, secret) || strings.Contains(shown, basic) {
-			t.Errorf("the secret is shown: %s", shown)
+		if snapshot += s.Log() + string(metrics); strings.Contains(snapshot, secret) || strings.Contains(snapshot, basic) {
+			t.Errorf("the secret is shown: %s", snapshot)
 		}
 		if err := s.Reload(file("apiKey: {env: NO_SUCH_KEY}")); err == nil || !strings.Contains(err.Error(), "NO_SUCH_KEY is not set") {
 			t.Errorf("a missing secret gives %v", err)

@@ -8,8 +8,8 @@ import (
 	"counterd/engine"
 )
 
-// configFeedPrefix marks the feeds that the config switched on. Only those go
-// off again with it: one that was set through the API is not the config's.
+// configFeedPrefix starts the state keys that record which feeds the config switched on. Only
+// those are switched off when they leave the config; a feed set through the API stays on.
 const configFeedPrefix = "feed-from-config/"
 
 // draftFeeds switches the wanted feeds on, and the config's other feeds off.

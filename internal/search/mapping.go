@@ -26,8 +26,8 @@ const (
 	defaultFieldLimit = 1000
 	// spareFields allows for versions that count their own fields towards the limit.
 	spareFields = 20
-	// mostFieldsAColumn are its family, itself and its keyword.
-	mostFieldsAColumn = 3
+	// maxFieldsPerColumn counts its family, the column itself and its keyword subfield.
+	maxFieldsPerColumn = 3
 )
 
 // baseMapping is not dynamic: counterd adds each field before its first value, so
@@ -98,7 +98,7 @@ func (f *fields) read(prefix string, properties map[string]property) {
 	}
 }
 
-func (f *fields) full() bool { return f != nil && f.room < mostFieldsAColumn }
+func (f *fields) full() bool { return f != nil && f.room < maxFieldsPerColumn }
 
 // place returns the path under which a value goes, and whether that is mapped.
 // The first type to come keeps the plain path; any other gets path@type.

@@ -16,7 +16,7 @@ import (
 	"counterd/engine"
 )
 
-// Waits, in paces.
+// These waits are multiples of [Service.Pace].
 const (
 	tableCheck  = 5 // for a table made or altered without a feed
 	probeEvery  = 30
@@ -41,7 +41,7 @@ type mirror struct {
 	refusals        []refusal // oldest first
 	refusalsChanged bool
 	saved           engine.FeedPosition
-	// These too, and they last for one generation.
+	// These belong to it too, and last for one generation.
 	path          string // of its alias
 	version       int64  // the last one used
 	fields        *fields
@@ -49,8 +49,8 @@ type mirror struct {
 	lastPurged    purged
 	unwritten     bool // until the first rebuild of an index that had no generation before
 
-	mu    sync.Mutex
-	shown shown
+	mu       sync.Mutex
+	snapshot snapshot
 }
 
 func (m *mirror) run(ctx context.Context) {
@@ -128,7 +128,8 @@ func (m *mirror) generation(ctx context.Context, succeeded func()) error {
 	}
 }
 
-// read lends a view for work that calls no cluster. The table is nil if there is none.
+// read calls work with a view of the store and the table, which is nil if it does not exist.
+// work must not call the cluster, or a stall would pin the view.
 func (m *mirror) read(work func(*engine.View, *engine.Table) error) error {
 	v, err := m.engine.View()
 	if err != nil {
@@ -144,8 +145,8 @@ func (m *mirror) read(work func(*engine.View, *engine.Table) error) error {
 	return work(v, t)
 }
 
-// sourceOf names what shapes all of a table's documents without passing through
-// the feed: a table made again, or a ratio added to a rollup.
+// sourceOf fingerprints what affects all of a table's documents but is not in the feed: the
+// table's id, which changes if it is recreated, and a rollup's definition.
 func sourceOf(t *engine.Table) string {
 	if t == nil {
 		return "none"

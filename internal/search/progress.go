@@ -24,9 +24,9 @@ type progress struct {
 	// Source is the sourceOf the table that was copied; empty if the index holds no copy.
 	Source string `json:"source"`
 
-	// Identity, Epoch and Generation are those of the last claim that succeeded.
-	// Claimed is the last generation tried. An index outside the two has been
-	// written by another copy of the store, or has gone back in time.
+	// Identity, Epoch and Generation are those of the last claim that succeeded. Claimed is the
+	// last generation tried. An index whose generation is not between Generation and Claimed has
+	// been written by another copy of the store, or restored from a snapshot.
 	Identity   string `json:"identity"`
 	Epoch      string `json:"epoch"`
 	Generation int64  `json:"generation"`
@@ -88,7 +88,7 @@ func (m *mirror) load() error {
 		return json.Unmarshal(stored, into)
 	}
 	err = errors.Join(read(m.progressKey(), &m.progress), read(m.refusalsKey(), &m.refusals))
-	m.saved, m.shown.since = m.progress.Position, v.Time().Now
+	m.saved, m.snapshot.since = m.progress.Position, v.Time().Now
 	m.publish()
 	return err
 }

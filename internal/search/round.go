@@ -14,7 +14,7 @@ const (
 	roundRanges = 100
 )
 
-// round is what some changes have touched.
+// round collects the rows and ranges that a stretch of the change feed has touched.
 type round struct {
 	// A row is in rising if it was above all before it, and otherwise in others. A
 	// rollup's batch or a bulk load comes in order, and so is neither hashed nor sorted.

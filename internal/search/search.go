@@ -73,8 +73,8 @@ func (s *Service) Apply(setup *Setup, draft *engine.Draft) error {
 		}
 		mirrors = append(mirrors, m)
 		if err := m.load(); err != nil {
-			m.shown.err = fmt.Sprintf("cannot read the index's stored position; to start it afresh, reload without it and then with it: %v", err)
-			m.log.Error(m.shown.err)
+			m.snapshot.err = fmt.Sprintf("cannot read the index's stored position; to start it afresh, reload without it and then with it: %v", err)
+			m.log.Error(m.snapshot.err)
 			continue
 		}
 		s.running.Go(func() { m.run(ctx) })

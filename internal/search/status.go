@@ -13,8 +13,8 @@ import (
 	"counterd/engine"
 )
 
-// shown is the copy of a mirror's state that other goroutines read.
-type shown struct {
+// snapshot is the copy of a mirror's state that other goroutines read.
+type snapshot struct {
 	progress   progress
 	refusals   []refusal
 	fieldsFull bool
@@ -28,19 +28,19 @@ type shown struct {
 func (m *mirror) publish() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.shown.progress, m.shown.refusals, m.shown.fieldsFull = m.progress, m.refusals, m.fields.full()
+	m.snapshot.progress, m.snapshot.refusals, m.snapshot.fieldsFull = m.progress, m.refusals, m.fields.full()
 	if r := m.progress.Rebuild; r != nil {
-		m.shown.since = r.Started
+		m.snapshot.since = r.Started
 	} else if m.progress.Source != "" {
-		m.shown.since = m.engine.Now()
+		m.snapshot.since = m.engine.Now()
 	}
 }
 
 func (m *mirror) fail(err error) {
 	m.mu.Lock()
-	news := m.shown.err != err.Error()
-	m.shown.err = err.Error()
-	m.shown.failures++
+	news := m.snapshot.err != err.Error()
+	m.snapshot.err = err.Error()
+	m.snapshot.failures++
 	m.mu.Unlock()
 	if news {
 		m.log.Warn("the index is not being written, and will be tried again", "error", err)
@@ -50,8 +50,8 @@ func (m *mirror) fail(err error) {
 func (m *mirror) recovered() {
 	m.publish()
 	m.mu.Lock()
-	failed := m.shown.err != ""
-	m.shown.err = ""
+	failed := m.snapshot.err != ""
+	m.snapshot.err = ""
 	m.mu.Unlock()
 	if failed {
 		m.log.Info("the index is being written again")
@@ -61,7 +61,7 @@ func (m *mirror) recovered() {
 // status measures the lag from the feed itself, so it grows even while the mirror hangs in a call.
 func (m *mirror) status() (*v1.IndexStatus, error) {
 	m.mu.Lock()
-	s := m.shown
+	s := m.snapshot
 	m.mu.Unlock()
 	v, err := m.engine.View()
 	if err != nil {

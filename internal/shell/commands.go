@@ -82,11 +82,11 @@ Filters: ` + strings.Join(syntax.FilterNames(), ", ")},
 		"quit":              {parse: exit},
 		"desc":              {parse: (*Shell).describe},
 		"truncate_preserve": {parse: (*Shell).truncate},
-		"create_namespace":  {parse: needless},
-		"drop_namespace":    {parse: needless},
-		"flush":             {parse: needless},
-		"compact":           {parse: needless},
-		"major_compact":     {parse: needless},
+		"create_namespace":  {parse: noOp},
+		"drop_namespace":    {parse: noOp},
+		"flush":             {parse: noOp},
+		"compact":           {parse: noOp},
+		"major_compact":     {parse: noOp},
 	}
 }
 

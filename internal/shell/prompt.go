@@ -49,12 +49,12 @@ func (s *Shell) converse(ctx context.Context, editor *liner.State) error {
 	s.printf("counterd shell on %s\nType help for the commands, and exit to leave.\n", s.client.URL)
 	lines := 0
 	parser := syntax.NewParser(func(continued bool) (string, error) {
-		mark := '>'
+		suffix := '>'
 		if continued {
-			mark = '*'
+			suffix = '*'
 		}
 		lines++
-		line, err := editor.Prompt(fmt.Sprintf("counterd:%03d%c ", lines, mark))
+		line, err := editor.Prompt(fmt.Sprintf("counterd:%03d%c ", lines, suffix))
 		if strings.TrimSpace(line) != "" {
 			editor.AppendHistory(line)
 		}

@@ -118,7 +118,7 @@ var (
 	ttlInUnits   = regexp.MustCompile(`^(?:(\d{1,9}) DAYS? ?)?(?:(\d{1,9}) HOURS? ?)?(?:(\d{1,9}) MINUTES? ?)?(?:(\d{1,9}) SECONDS?)?$`)
 )
 
-// ttl returns seconds, or 0 for FOREVER, which HBase also spells as the largest int32.
+// ttl returns seconds, or 0 for FOREVER, which HBase also writes as the largest int32.
 func (a *arguments) ttl(value syntax.Value) (seconds int64) {
 	text := strings.ToUpper(value.Text)
 	if match := ttlInSeconds.FindStringSubmatch(text); match != nil {

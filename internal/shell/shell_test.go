@@ -87,7 +87,7 @@ func TestScriptsAsEditorsSaveThem(t *testing.T) {
 	}
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(script)
 	for name, saved := range map[string]string{
-		"mark": "\uFEFF" + script, "UTF-16": utf16, "CRLF": strings.ReplaceAll(script, "\n", "\r\n"),
+		"byte-order mark": "\uFEFF" + script, "UTF-16": utf16, "CRLF": strings.ReplaceAll(script, "\n", "\r\n"),
 		"CR": strings.ReplaceAll(script, "\n", "\r"), "mixed": strings.Replace(script, "\n", "\r", 3),
 	} {
 		if got, err := transcript(t, s, saved); got != want {

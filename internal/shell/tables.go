@@ -174,8 +174,8 @@ func (s *Shell) truncate(a *arguments) action {
 	})
 }
 
-// needless accepts a command that only HBase needs, so that scripts run as they are.
-func needless(_ *Shell, a *arguments) action {
+// noOp accepts a command that only HBase needs, so that scripts run as they are.
+func noOp(_ *Shell, a *arguments) action {
 	a.rest = nil
 	a.ignore(a.statement.Name)
 	return func(context.Context) error { return nil }

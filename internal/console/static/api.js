@@ -1,4 +1,4 @@
-// Calls the server. The types follow api/counterd/v1, where JSON spells an int64 as a string.
+// Calls the server. The types follow api/counterd/v1, where JSON encodes an int64 as a string.
 
 /**
  * @typedef {{name: string, kind: string}} Counter
@@ -75,7 +75,7 @@ export const query = (request, signal) => call("CounterService/Query", request, 
  * @param {Record<string, string>} map @param {string} key */
 export const lookUp = (map, key) => (Object.hasOwn(map, key) ? map[key] : null);
 
-/** Spells a query as a command for a POSIX shell, which takes the token from the environment.
+/** Formats a query as a command for a POSIX shell, which takes the token from the environment.
  * @param {Query} request */
 export function curlOf(request) {
   const quote = (/** @type {string} */ text) => `'${text.replaceAll("'", "'\\''")}'`;

@@ -87,8 +87,8 @@ export class Calendar {
     return iso(t + this.offset(t)).slice(0, 16);
   }
 
-  /** Spells t for the API and the URL: a date if it is the start of one. @param {number} t */
-  spell(t) {
+  /** Encodes t for the API and the URL: a date if it is the start of one. @param {number} t */
+  encode(t) {
     return this.floor("day", t) === t ? this.wall(t).slice(0, 10) : iso(t).replace(".000", "");
   }
 

@@ -144,7 +144,7 @@ function release() {
 function zoom() {
   if (!shown || pointed < 0) return;
   const { calendar } = shown.buckets;
-  const [from, to] = selection().map((i) => calendar.spell(timeOf(i)));
+  const [from, to] = selection().map((i) => calendar.encode(timeOf(i)));
   release();
   go({ range: "", from, to, every: "" });
 }

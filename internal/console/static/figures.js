@@ -1,4 +1,4 @@
-// Spells numbers and group values for a reader.
+// Formats numbers and group values for a reader.
 
 /** @import { Row } from "./api.js" */
 import { lookUp } from "./api.js";
@@ -13,7 +13,7 @@ const exact = new Intl.NumberFormat(undefined, { maximumFractionDigits: 20 });
 export const compact = new Intl.NumberFormat(undefined, { notation: "compact", maximumSignificantDigits: 4 });
 
 /** Formats a decimal from its text, so that no digit is lost to a float. @param {string} decimal */
-export const spell = (decimal, format = exact) => format.format(/** @type {`${number}`} */ (decimal));
+export const formatNumber = (decimal, format = exact) => format.format(/** @type {`${number}`} */ (decimal));
 
 /** A counter's value in a row, marked if it is an estimate. Its title has every digit.
  * @param {Row} row @param {string} counter */
@@ -22,7 +22,7 @@ export function figure(row, counter, everyDigit = false) {
   if (value === null) return h("span", { class: "figure muted", title: "No value" }, "–");
   const estimated = row.estimated.includes(counter);
   const title = estimated ? `An estimate: about ${value}` : value;
-  return h("span", { class: "figure", title }, (estimated ? "≈ " : "") + spell(value, everyDigit ? exact : rounded));
+  return h("span", { class: "figure", title }, (estimated ? "≈ " : "") + formatNumber(value, everyDigit ? exact : rounded));
 }
 
 /** A group's value. Its own direction marks cannot reorder the text around it. @param {string | null} value */

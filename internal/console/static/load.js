@@ -37,7 +37,7 @@ export async function load(view, buckets, signal) {
   /** @param {string} preset @param {Span | null} span @returns {Promise<Results>} */
   async function read(preset, span) {
     const range = span && buckets.align(span, view.every);
-    const all = range ? { ...base, from: calendar.spell(range.from), to: calendar.spell(range.to) } : base;
+    const all = range ? { ...base, from: calendar.encode(range.from), to: calendar.encode(range.to) } : base;
     const one = { ...all, counters: [counter.name] };
     // A list leaves out its own field's filter, so that more values can be picked from it.
     const top = async (/** @type {string} */ field) => {

@@ -121,7 +121,7 @@ export class Buckets {
       if (span && this.oldest(every) > span.from) continue;
       if (span && (span.to - span.from) / LENGTHS[every] > PLEASANT_BUCKETS) break;
       /** @type {Pick<Query, "from">} */
-      const start = span ? { from: this.calendar.spell(this.calendar.floor(every, span.from)) } : {};
+      const start = span ? { from: this.calendar.encode(this.calendar.floor(every, span.from)) } : {};
       const { rows } = await query({ ...base, ...start, every }, signal);
       if (rows.length === 0) continue;
       const [first, last] = [rows[0], rows[rows.length - 1]].map((row) => parseInstant(row.time ?? ""));

@@ -6,7 +6,7 @@ import { curlOf, lookUp } from "./api.js";
 import { DAY, LENGTHS } from "./calendar.js";
 import { showChart } from "./chart.js";
 import { find, h, note, part, show, showOptions, svg } from "./dom.js";
-import { figure, groupValue, spell } from "./figures.js";
+import { figure, formatNumber, groupValue } from "./figures.js";
 import { currentView, go, isFiltered, withFilter } from "./view.js";
 
 /** @param {Results} results */
@@ -60,14 +60,15 @@ function chartHead({ buckets: { calendar }, counter, range, series, preset, empt
   const pan = (label, sign, direction) => {
     const shift = direction * (range.to - range.from);
     const nearest = (/** @type {number} */ t) =>
-      calendar.spell(calendar.floor(range.every, t + shift + LENGTHS[range.every] / 2));
+      calendar.encode(calendar.floor(range.every, t + shift + LENGTHS[range.every] / 2));
     const onclick = () => go({ range: "", from: nearest(range.from), to: nearest(range.to) });
     return h("button", { type: "button", "aria-label": label, title: label, onclick }, sign);
   };
   return [
     h("h2", {}, `${counter.name} by ${range.every}`),
     rows.some((row) => row.estimated.length > 0) && h("span", { class: "key" }, "≈ estimated"),
-    (lag !== "0" || !lagKnown) && h("span", { class: "muted" }, lagKnown ? `${spell(lag)} records to come` : "lag unknown"),
+    (lag !== "0" || !lagKnown) &&
+      h("span", { class: "muted" }, lagKnown ? `${formatNumber(lag)} records to come` : "lag unknown"),
     h("span", { id: "span", class: "muted" }, `${from} – ${to}`),
     h("span", { class: "joined" }, pan("Earlier", "‹", -1), pan("Later", "›", 1)),
   ];

@@ -4,7 +4,7 @@
 /** @import { Child } from "./dom.js" */
 import { listRejects } from "./api.js";
 import { h, note, part, show } from "./dom.js";
-import { bytes, spell } from "./figures.js";
+import { bytes, formatNumber } from "./figures.js";
 
 const RECENT_REJECTS = 5;
 
@@ -51,7 +51,7 @@ const when = (time) =>
 /** @param {Stream} stream @param {Reject[]} rejects */
 function streamCard(stream, rejects) {
   const tallies = /** @type {const} */ (["received", "counted", "rejected", "duplicates", "skipped", "lag"]).map((name) =>
-    h("div", {}, h("dt", {}, name), h("dd", {}, name === "lag" && !stream.lagKnown && "≥ ", spell(stream[name]))),
+    h("div", {}, h("dt", {}, name), h("dd", {}, name === "lag" && !stream.lagKnown && "≥ ", formatNumber(stream[name]))),
   );
   return h(
     "div",
@@ -67,7 +67,8 @@ function streamCard(stream, rejects) {
       "div",
       {},
       stream.error && note("bad", stream.error),
-      stream.lostOffsets !== "0" && note("bad", `Kafka dropped ${spell(stream.lostOffsets)} offsets before they were read.`),
+      stream.lostOffsets !== "0" &&
+        note("bad", `Kafka dropped ${formatNumber(stream.lostOffsets)} offsets before they were read.`),
       ...stream.warnings.map((text) => note("warn", text)),
       ...stream.notices.map((text) => note("info", text)),
     ),
@@ -78,7 +79,13 @@ function streamCard(stream, rejects) {
         h("summary", {}, `Partitions (${stream.partitions.length})`),
         table(
           ["Partition", "Offset", "Lag", "Latest event", "Error"],
-          stream.partitions.map((p) => [`${p.topic}/${p.partition}`, spell(p.offset), spell(p.lag), when(p.eventTime), p.error]),
+          stream.partitions.map((p) => [
+            `${p.topic}/${p.partition}`,
+            formatNumber(p.offset),
+            formatNumber(p.lag),
+            when(p.eventTime),
+            p.error,
+          ]),
         ),
       ),
     stream.rejects.length > 0 &&
@@ -88,7 +95,7 @@ function streamCard(stream, rejects) {
         h("summary", {}, `Rejects by reason (${stream.rejects.length})`),
         table(
           ["Reason", "Rollup", "Events"],
-          stream.rejects.map(({ reason, rollup, count }) => [reason, rollup || "all", spell(count)]),
+          stream.rejects.map(({ reason, rollup, count }) => [reason, rollup || "all", formatNumber(count)]),
         ),
       ),
     rejects.length > 0 && h("div", { class: "rejects" }, h("h3", {}, "Recent rejects"), ...rejects.map(rejectEntry)),

@@ -40,7 +40,7 @@ func (p *Parser) number() (Kind, string, error) {
 	return Nil, "", start.Errorf("syntax error: %.40s is not a valid number; put it in quotes if it is text", match[0])
 }
 
-// FormatFloat spells a float of the given bit size as Ruby does: 1.0, 2.5 or 1.0e+20.
+// FormatFloat formats a float of the given bit size as Ruby does: 1.0, 2.5 or 1.0e+20.
 func FormatFloat(f float64, bitSize int) string {
 	if math.IsNaN(f) || math.IsInf(f, 0) {
 		return strings.NewReplacer("+Inf", "Infinity", "-Inf", "-Infinity").Replace(strconv.FormatFloat(f, 'f', -1, 64))

@@ -29,16 +29,16 @@ func parseAll(script string) (statements []Statement, err error) {
 	}
 }
 
-// spell writes statements in one plain form, which parses to the same.
-func spell(statements []Statement) string {
+// format writes statements in one plain form, which parses to the same.
+func format(statements []Statement) string {
 	var parts []string
 	for _, statement := range statements {
-		parts = append(parts, statement.Name+"("+spellValues(statement.Args)+")")
+		parts = append(parts, statement.Name+"("+formatValues(statement.Args)+")")
 	}
 	return strings.Join(parts, "; ")
 }
 
-func spellValues(values []Value) string {
+func formatValues(values []Value) string {
 	var parts []string
 	for _, value := range values {
 		text := value.Text
@@ -51,11 +51,11 @@ func spellValues(values []Value) string {
 				text = `"` + strings.ReplaceAll(fmt.Sprintf(" % x", value.Text), " ", `\x`) + `"`
 			}
 		case List:
-			text = "[" + spellValues(value.Items) + "]"
+			text = "[" + formatValues(value.Items) + "]"
 		case Hash:
 			var pairs []string
 			for _, pair := range value.Pairs {
-				pairs = append(pairs, spellValues([]Value{pair.Key})+"=>"+spellValues([]Value{pair.Value}))
+				pairs = append(pairs, formatValues([]Value{pair.Key})+"=>"+formatValues([]Value{pair.Value}))
 			}
 			text = "{" + strings.Join(pairs, ",") + "}"
 		}
@@ -84,8 +84,8 @@ var validScripts = map[string]string{
 
 func TestStatements(t *testing.T) {
 	for script, want := range validScripts {
-		if statements, err := parseAll(script); err != nil || spell(statements) != want {
-			t.Errorf("%q\n got %s, %v\nwant %s", script, spell(statements), err, want)
+		if statements, err := parseAll(script); err != nil || format(statements) != want {
+			t.Errorf("%q\n got %s, %v\nwant %s", script, format(statements), err, want)
 		}
 	}
 }
@@ -146,10 +146,10 @@ func FuzzStatements(f *testing.F) {
 		if fault, ok := errors.AsType[*Error](err); err != nil && (!ok || !strings.Contains(script, fault.At.Source) || !strings.HasSuffix(err.Error(), "^")) {
 			t.Fatalf("%v points at nothing", err)
 		}
-		plain := spell(statements)
+		plain := format(statements)
 		again, err := parseAll(plain)
-		if err != nil && !strings.Contains(err.Error(), "limit") || err == nil && spell(again) != plain {
-			t.Fatalf("%s parses to %s, %v", plain, spell(again), err)
+		if err != nil && !strings.Contains(err.Error(), "limit") || err == nil && format(again) != plain {
+			t.Fatalf("%s parses to %s, %v", plain, format(again), err)
 		}
 	})
 }
