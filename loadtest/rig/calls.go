@@ -23,19 +23,38 @@ const (
 	GRPC
 )
 
-// Over returns a client that speaks the protocol to a server which the rig started.
-func (s *Server) Over(protocol Protocol) counterdv1connect.CounterServiceClient {
-	plain := connect.WithAcceptCompression("gzip", nil, nil)
+// Clients call the services of one server, all in the same way.
+type Clients struct {
+	Counters counterdv1connect.CounterServiceClient
+	Tables   counterdv1connect.TableServiceClient
+	Files    counterdv1connect.FileServiceClient
+	Feed     counterdv1connect.FeedServiceClient
+}
+
+// Dial returns clients that speak the protocol to a server which the rig started.
+func (s *Server) Dial(protocol Protocol, options ...connect.ClientOption) Clients {
+	caller := s.HTTP
+	options = append([]connect.ClientOption{connect.WithCodec(codec.Proto{})}, options...)
 	switch protocol {
 	case ConnectJSON:
-		return counterdv1connect.NewCounterServiceClient(s.HTTP, s.URL, plain, connect.WithProtoJSON())
+		options = append(options, connect.WithProtoJSON())
 	case GRPC:
 		transport := &http.Transport{Protocols: new(http.Protocols), DisableCompression: true}
 		transport.Protocols.SetUnencryptedHTTP2(true)
 		s.rig.Defer(transport.CloseIdleConnections)
-		return counterdv1connect.NewCounterServiceClient(&http.Client{Transport: transport}, s.URL, plain, connect.WithGRPC(), connect.WithCodec(codec.Proto{}))
+		caller, options = &http.Client{Transport: transport}, append(options, connect.WithGRPC())
 	}
-	return s.Counters
+	return Clients{
+		counterdv1connect.NewCounterServiceClient(caller, s.URL, options...),
+		counterdv1connect.NewTableServiceClient(caller, s.URL, options...),
+		counterdv1connect.NewFileServiceClient(caller, s.URL, options...),
+		counterdv1connect.NewFeedServiceClient(caller, s.URL, options...),
+	}
+}
+
+// Over returns the client of counters that speaks the protocol.
+func (s *Server) Over(protocol Protocol) counterdv1connect.CounterServiceClient {
+	return s.Dial(protocol, connect.WithAcceptCompression("gzip", nil, nil)).Counters
 }
 
 // SumOf adds up the values in a batch's reply.

@@ -24,6 +24,7 @@ type Options struct {
 	ScanRows    int           `group:"Sizes:" default:"10000000" help:"Rows in the larger table that prefixes are read from."`
 	Kills       int           `group:"Sizes:" default:"200" help:"Times that chaos kills the server."`
 	Soak        time.Duration `group:"Sizes:" default:"20m" help:"Length of the soak."`
+	Expiry      time.Duration `group:"Sizes:" default:"70s" help:"How long cells that expire are written, at each rate."`
 	Seed        uint64        `group:"Sizes:" default:"1" help:"Seed of the events and keys."`
 
 	Kafka    string        `group:"What to run:" default:"embedded" enum:"embedded,apache" help:"The broker to start: embedded, or apache, which needs Java and Maven."`
@@ -31,6 +32,7 @@ type Options struct {
 	WarmUp   time.Duration `group:"What to run:" default:"20s" help:"How long Flink and Kafka Streams count before they are timed, and Apache Kafka carries steady traffic before latency is."`
 	Binary   string        `group:"What to run:" type:"existingfile" placeholder:"FILE" help:"A counterd to run, instead of building one."`
 	Memory   int           `group:"What to run:" default:"512" help:"The server's memory budget, in MiB."`
+	Cores    int           `group:"What to run:" name:"gomaxprocs" placeholder:"N" help:"The server's GOMAXPROCS; by default, Go's own choice."`
 	Dir      string        `group:"What to run:" type:"existingdir" placeholder:"DIR" help:"Where the stores keep their data; by default the temporary folder."`
 	Out      string        `group:"What to run:" default:"loadtest-results" help:"The folder for the report, the server's log and profiles."`
 	Profile  bool          `group:"What to run:" help:"Save a CPU profile of the server for each measurement."`
@@ -66,14 +68,18 @@ func (o *Options) Validate() error {
 		return errors.New("--events, --scale-events and --scan-rows must be at least 1000")
 	case o.Duration < 10*time.Millisecond:
 		return errors.New("--duration must be at least 10ms")
+	case o.Cores < 0:
+		return errors.New("--gomaxprocs must be at least 1")
+	case o.Expiry < 2*time.Second:
+		return errors.New("--expiry must be at least 2s")
 	case o.Soak < 10*time.Second:
 		return errors.New("--soak must be at least 10s")
 	case !o.Attached() && o.Own.Brokers != nil:
 		return errors.New("--brokers needs --server: name the counterd that reads them")
 	case o.Attached() && (o.Own.Brokers == nil || o.Own.Topic == "" || o.Own.Table == ""):
 		return errors.New("--server needs --brokers, and the --topic and --table that may be written to")
-	case o.Attached() && (o.Peers != nil || o.Profile || o.Binary != "" || o.Kafka != "embedded"):
-		return errors.New("--peers, --profile, --binary and --kafka are for servers that the load test starts, not --server")
+	case o.Attached() && (o.Peers != nil || o.Profile || o.Binary != "" || o.Cores != 0 || o.Kafka != "embedded"):
+		return errors.New("--peers, --profile, --binary, --gomaxprocs and --kafka are for servers that the load test starts, not --server")
 	}
 	return nil
 }

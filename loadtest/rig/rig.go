@@ -78,7 +78,11 @@ func New(ctx context.Context, options Options, progress io.Writer) (_ *Rig, err 
 	if err != nil {
 		return nil, fmt.Errorf("run %s: %w", r.Binary, err)
 	}
-	r.describe(strings.TrimSpace(string(version)), r.Kafka+", on the same machine")
+	server := fmt.Sprintf("%s, --memory %dMiB", strings.TrimSpace(string(version)), r.Memory)
+	if r.Cores > 0 {
+		server += fmt.Sprintf(", GOMAXPROCS=%d", r.Cores)
+	}
+	r.describe(server, r.Kafka+", on the same machine")
 	return r, nil
 }
 

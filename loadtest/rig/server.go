@@ -110,6 +110,9 @@ func (r *Rig) Command(ctx context.Context, args ...string) *exec.Cmd {
 // answers. With --profile and a measure, it is profiled under that name.
 func (s *Server) Start(ctx context.Context, measure string) (err error) {
 	cmd := s.rig.Command(context.WithoutCancel(ctx), s.args...) // it runs until the scenario ends
+	if s.rig.Cores > 0 {
+		cmd.Env = append(cmd.Env, fmt.Sprintf("GOMAXPROCS=%d", s.rig.Cores))
+	}
 	if s.rig.Profile && measure != "" {
 		words := strings.FieldsFunc(measure, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 		cmd.Args = append(cmd.Args, "--cpu-profile", filepath.Join(s.rig.Out, strings.Join(words, "-")+".pprof"))
