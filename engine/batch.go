@@ -24,7 +24,7 @@ const RequestWindow = 24 * time.Hour
 
 // Batch is everything that one commit does.
 type Batch struct {
-	// Time stamps the cells and judges TTLs; applying a batch reads no clock.
+	// Time stamps the cells and decides which have expired; applying a batch reads no clock.
 	// [Engine.Commit] sets it if it is zero.
 	Time clock.Reading
 	// Owner lets the batch write to the tables of that owner.
@@ -170,7 +170,7 @@ type State struct {
 // locks and reads nothing: merges commute, and only the owner writes there.
 type Run struct {
 	Table, Family string
-	// Prefix starts all of its rows. Those with another are kept out of their files, which then span less old data.
+	// Prefix starts all of its rows. Each prefix gets sstables of its own, which then overlap less old data.
 	Prefix string
 	// Size is about how many cells there are.
 	Size int

@@ -29,8 +29,8 @@ type bulkFiles struct {
 // A writer holds its file's index and bloom filter in memory. The index has a key
 // for each block, so these two bound it whatever the length of the keys.
 const (
-	bulkFileSize       = 8 << 20
-	fewestKeysPerBlock = 16
+	bulkFileSize    = 8 << 20
+	minKeysPerBlock = 16
 )
 
 // cutAt names keys at which a new file begins.
@@ -42,7 +42,7 @@ func (f *bulkFiles) cutAt(keys []string) {
 // ready opens the file that key belongs in, and reports whether all is well.
 func (f *bulkFiles) ready(key []byte) bool {
 	table := binary.BigEndian.Uint32(key)
-	cut := table != f.table || len(key)*fewestKeysPerBlock > f.blockSize
+	cut := table != f.table || len(key)*minKeysPerBlock > f.blockSize
 	for len(f.cuts) > 0 && string(key) >= f.cuts[0] {
 		f.cuts, cut = f.cuts[1:], true
 	}
@@ -58,7 +58,7 @@ func (f *bulkFiles) ready(key []byte) bool {
 		return false
 	}
 	options := f.e.dbOptions.MakeWriterOptions(0, f.e.db.TableFormat())
-	for options.BlockSize < len(key)*fewestKeysPerBlock {
+	for options.BlockSize < len(key)*minKeysPerBlock {
 		options.BlockSize *= 2
 	}
 	options.IndexBlockSize = options.BlockSize

@@ -18,7 +18,7 @@ import (
 const (
 	nextIDKey   = "next-id"
 	epochKey    = "epoch"
-	filedKey    = "filed"
+	flushedKey  = "filed"
 	tablePrefix = "table/"
 )
 
@@ -26,8 +26,8 @@ const (
 type catalog struct {
 	tables map[string]*Table
 	nextID uint32
-	// ticket is that of the commit that made it.
-	ticket uint64
+	// seqNum is that of the commit that made it.
+	seqNum uint64
 }
 
 func (c *catalog) sorted() []*Table {
@@ -227,7 +227,7 @@ func (e *Engine) changeSchema(names []string, change func(*schemaChange) error) 
 	}
 	defer gates.unlock()
 	e.writeBack()
-	if err := e.fileAnyPending(gates, func(tableUse) bool { return true }); err != nil {
+	if err := e.flushPendingOf(gates, func(tableUse) bool { return true }); err != nil {
 		return err
 	}
 	e.schema.Lock()
@@ -241,7 +241,7 @@ func (e *Engine) changeSchema(names []string, change func(*schemaChange) error) 
 		return err
 	}
 	_ = s.batch.Set(rawKey(metaID, nextIDKey), binary.BigEndian.AppendUint32(nil, s.nextID), nil)
-	if err := e.applyLogged(s.batch, &s.changes, func(ticket uint64) { s.ticket = ticket }); err != nil {
+	if err := e.applyLogged(s.batch, &s.changes, func(seqNum uint64) { s.seqNum = seqNum }); err != nil {
 		return err
 	}
 	e.catalog.Store(&s.catalog)

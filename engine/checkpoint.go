@@ -64,7 +64,7 @@ func (e *Engine) CheckFile(ctx context.Context, path string) error {
 		_ = readable.Close()
 	}
 	if pebble.IsCorruptionError(err) {
-		e.markCorrupt(fmt.Errorf("%s: %w", e.opts.FS.PathBase(path), err))
+		e.setCorrupt(fmt.Errorf("%s: %w", e.opts.FS.PathBase(path), err))
 	}
 	return err
 }

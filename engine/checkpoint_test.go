@@ -64,7 +64,7 @@ func TestCheckpointLeavesNoHoleBeforeItsLastCommit(t *testing.T) {
 	copied, err := engine.Open(dir, options)
 	noError(t, err)
 	defer copied.Close()
-	noError(t, copied.FileNow())
+	noError(t, copied.FlushPending())
 	if before, first, second := copied.StoredKeys("before"), copied.StoredKeys("first"), copied.StoredKeys("second"); before != engine.BulkCells || second > first {
 		t.Errorf("the copy has %d, %d and %d cells of three commits in a row", before, first, second)
 	}
@@ -141,7 +141,7 @@ func TestLostLogIsFoundAfterAKill(t *testing.T) {
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
 		killed = t.TempDir()
 		err := os.CopyFS(killed, os.DirFS(running)) // which may catch a file that is being replaced
-		if marks, _ := os.ReadFile(filepath.Join(killed, "WITNESS")); err == nil && len(marks) > 0 {
+		if heartbeats, _ := os.ReadFile(filepath.Join(killed, "WITNESS")); err == nil && len(heartbeats) > 0 {
 			break
 		}
 	}

@@ -20,25 +20,26 @@ type column struct {
 	// without, since nobody else changes a pinned column's cell.
 	pins   int32 // holders, waiters, and one while deferred
 	reused bool  // since eviction last looked
-	// The cell is known if its table's gate has seen knownAt-1 deletes.
-	exists         bool
-	knownAt        uint64
+	exists bool
+	// cachedAt is the table's delete count, plus one, when the value was cached.
+	// A later row or range delete changes that count, which invalidates the value.
+	cachedAt       uint64
 	count, written int64
-	// ticket covers the cell's last write.
-	ticket uint64
+	// seqNum is at least that of the cell's last write. A reader waits until it is durable.
+	seqNum uint64
 }
 
 func (c *column) cell(t *Table) (cell cellState, known bool) {
 	if c.exists {
 		cell = cellState{kind: datum.KindInt, count: c.count, written: c.written}
 	}
-	return cell, c.knownAt == t.gate.deletes+1
+	return cell, c.cachedAt == t.gate.deletes+1
 }
 
-func (c *column) remember(t *Table, cell cellState, ticket uint64) {
-	c.exists, c.count, c.written, c.ticket = cell.kind != 0, cell.count, cell.written, ticket
-	if c.knownAt = t.gate.deletes + 1; cell.kind > datum.KindInt || t.Owner != "" { // runs bypass the cache
-		c.knownAt = 0
+func (c *column) remember(t *Table, cell cellState, seqNum uint64) {
+	c.exists, c.count, c.written, c.seqNum = cell.kind != 0, cell.count, cell.written, seqNum
+	if c.cachedAt = t.gate.deletes + 1; cell.kind > datum.KindInt || t.Owner != "" { // only counters are cached, and not those that runs may change
+		c.cachedAt = 0
 	}
 }
 
@@ -49,7 +50,7 @@ type columnLocks struct {
 	mu    sync.Mutex
 	byKey map[string]*column
 	room  int64 // bytes
-	// evicted covers the last write of every column that has been dropped.
+	// evicted is the highest seqNum of the columns that have been evicted.
 	evicted uint64
 	onWait  func(time.Duration)
 }
@@ -65,7 +66,7 @@ func (l *columnLocks) find(key []byte) *column {
 		c.reused = true
 		return c
 	}
-	c = &column{key: string(key), ticket: l.evicted}
+	c = &column{key: string(key), seqNum: l.evicted}
 	l.byKey[c.key] = c
 	l.room -= int64(len(key)) + columnOverhead
 	return c
@@ -118,7 +119,7 @@ func (l *columnLocks) evict() {
 			continue
 		}
 		delete(l.byKey, key)
-		l.evicted = max(l.evicted, c.ticket)
+		l.evicted = max(l.evicted, c.seqNum)
 		if l.room += int64(len(key)) + columnOverhead; l.room >= slack {
 			return
 		}

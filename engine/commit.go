@@ -21,18 +21,18 @@ var ErrUnexpected = errors.New("the stored state is not what the batch started f
 //
 // The steps, in order:
 //
-//  1. Enter the gates of the tables, so that they stay as they are.
+//  1. Lock the tables' gates, so that the tables stay as they are.
 //  2. Lock every column, request id and expected key, in key order.
 //  3. Read the cells that the column cache lacks, and run the writes in memory.
-//  4. Under the log's one lock, take a ticket, hand Pebble the outcome, and
-//     put it in the column cache.
+//  4. Under the log's one lock, take a sequence number, hand Pebble the outcome,
+//     and put it in the column cache.
 //  5. Unlock. The next writer of a hot column goes on from the cached value.
-//  6. Wait for an fsync that covers the ticket, shared with whoever else waits.
+//  6. Wait for an fsync that covers the sequence number, shared with whoever else waits.
 //
 // Holding the locks through the fsync would be simpler, but would allow a hot
 // column one write an fsync. The price is that a writer can see a value that is
-// not yet durable. If it writes, its own ticket comes later and so covers that
-// value; if it is refused, it waits as a reader does.
+// not yet durable. If it writes, its own fsync covers that value too; if it is
+// refused, it waits as a reader does.
 func (e *Engine) Commit(b *Batch) ([]Result, error) {
 	if err := e.enter(); err != nil {
 		return nil, err
@@ -84,6 +84,7 @@ type commit struct {
 	redoKey []byte // if the commit has a redo record
 }
 
+// mention is one use of a key by the batch.
 type mention struct {
 	key    []byte
 	table  *Table // nil for state
@@ -114,9 +115,9 @@ func (c *commit) run() ([]Result, error) {
 	}
 	defer c.gates.unlock()
 	if slices.ContainsFunc(c.gates, func(use tableUse) bool { return use.alone }) {
-		c.e.writeBack() // a delete must find every cell in Pebble, and voids the cache
+		c.e.writeBack() // a delete must find every cell in Pebble, and invalidates the cache
 	}
-	if err := c.e.fileAnyPending(c.gates, c.operatesOn); err != nil {
+	if err := c.e.flushPendingOf(c.gates, c.operatesOn); err != nil {
 		return nil, err
 	}
 	results := make([]Result, len(c.Writes))
@@ -173,7 +174,7 @@ func (c *commit) enterGates() error {
 	return c.gates.lock(c.e, c.Settle == nil || c.hasRuns())
 }
 
-// operatesOn reports whether the commit has an operation that an owned table will take.
+// operatesOn reports whether the commit has an operation on an owned table that will not be refused for its owner.
 func (c *commit) operatesOn(use tableUse) bool {
 	return slices.ContainsFunc(c.Writes, func(w Write) bool {
 		return slices.ContainsFunc(w.Ops, func(op Op) bool {
@@ -312,7 +313,7 @@ func writeState(batch *pebble.Batch, state []State) {
 }
 
 // applyLogged hands Pebble a batch through its log and memtable.
-func (e *Engine) applyLogged(batch *pebble.Batch, changes *changeList, applied func(ticket uint64)) error {
+func (e *Engine) applyLogged(batch *pebble.Batch, changes *changeList, applied func(seqNum uint64)) error {
 	return e.feed.append(changes, func(key, chunk []byte) { _ = batch.Set(key, chunk, nil) }, func() error {
 		if batch.Empty() {
 			return nil

@@ -21,7 +21,7 @@ func (h *highest) note(n int64) {
 	}
 }
 
-// Each counter has one kind of witness, so that none covers for another.
+// Each counter is observed in one way only, so that one way's wait for the fsync cannot hide that another lacks it.
 func TestPowerCutTakesBackNothingAnswered(t *testing.T) {
 	for _, witness := range []string{"write", "read", "refusal"} {
 		t.Run(witness, func(t *testing.T) {

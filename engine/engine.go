@@ -114,9 +114,9 @@ func Open(dir string, opts Options) (*Engine, error) {
 
 	var ctx context.Context
 	ctx, e.stop = context.WithCancel(context.Background())
-	e.users.Go(func() { every(ctx, 200*time.Millisecond, e.tend) })
-	e.users.Go(func() { e.tendPending(ctx) })
-	e.users.Go(func() { every(ctx, clockSavePause, func() { _ = e.saveClock() }) }) // an older time only lengthens the next doubt
+	e.users.Go(func() { every(ctx, 200*time.Millisecond, e.housekeep) })
+	e.users.Go(func() { e.maintainPending(ctx) })
+	e.users.Go(func() { every(ctx, clockSavePause, func() { _ = e.saveClock() }) }) // after a failure, a restart only trusts the clock later
 	e.users.Go(func() { every(ctx, time.Second, newSweeper(ctx, e).sweepDue) })
 	return e, nil
 }
@@ -133,13 +133,13 @@ func every(ctx context.Context, period time.Duration, work func()) {
 	}
 }
 
-// tend does the chores that must not wait behind a sweep.
-func (e *Engine) tend() {
+// housekeep does the periodic work that must not wait behind a sweep.
+func (e *Engine) housekeep() {
 	e.checkDisk()
 	e.clock.Read()     // so that an idle store notices a jump
 	e.writeBack()      // so that sweeps see every cell
 	e.log.waitForAll() // bounds what asynchronous writes can lose
-	_ = e.markWrites() // a mark that is missed hides nothing that the next will not show
+	_ = e.heartbeat()  // the next heartbeat makes up for one that fails
 	if err := e.trimFeed(); err != nil {
 		e.opts.Logger.Error("cannot trim the change feed", "error", err)
 	}
@@ -157,7 +157,7 @@ func (e *Engine) Close() error {
 	e.stop()
 	e.users.Wait()
 	e.log.waitForAll()
-	_ = e.markWrites() // as in tend
+	_ = e.heartbeat() // as in housekeep
 	return errors.Join(e.saveClock(), e.db.Close())
 }
 

@@ -47,8 +47,8 @@ const BulkCells = bulkCells
 // WaitDurable waits for the fsync that an asynchronous commit skipped.
 func (e *Engine) WaitDurable() { e.log.waitForAll() }
 
-// FileNow moves the pending cells into the store.
-func (e *Engine) FileNow() error { return e.filePending(0) }
+// FlushPending moves the pending cells into the store.
+func (e *Engine) FlushPending() error { return e.flushPending(0) }
 
 // PendingBytes returns the size of the pending cells.
 func (e *Engine) PendingBytes() (bytes int) {
@@ -59,10 +59,10 @@ func (e *Engine) PendingBytes() (bytes int) {
 	return bytes
 }
 
-// HoldFiling keeps pending cells as they are.
-func (e *Engine) HoldFiling() (release func()) {
-	e.pending.tending.Lock()
-	return e.pending.tending.Unlock
+// HoldFlushes keeps pending cells as they are.
+func (e *Engine) HoldFlushes() (release func()) {
+	e.pending.maintenance.Lock()
+	return e.pending.maintenance.Unlock
 }
 
 // ScratchFiles lists the scratch folder.

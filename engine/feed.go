@@ -133,7 +133,7 @@ func (e *Engine) loadFeed() error {
 	return e.StartEpoch()
 }
 
-// StartEpoch voids every position in the feed. A restore calls it, since the
+// StartEpoch invalidates every position in the feed. A restore calls it, since the
 // numbers that follow were once given to other changes.
 func (e *Engine) StartEpoch() error {
 	if err := e.enter(); err != nil {

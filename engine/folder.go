@@ -19,11 +19,11 @@ const FormatVersion = 2
 // What a store's folder holds.
 const (
 	FormatFile = "FORMAT"
-	// pendingFile becomes FormatFile once Pebble's files exist. So a crash while
+	// newFormatFile becomes FormatFile once Pebble's files exist. So a crash while
 	// creating is harmless, and a store that has lost those files is not made afresh.
-	pendingFile = "FORMAT.new"
-	PebbleDir   = "store"
-	scratchDir  = "scratch"
+	newFormatFile = "FORMAT.new"
+	PebbleDir     = "store"
+	scratchDir    = "scratch"
 
 	formatLine = "counterd store format %d\n"
 )
@@ -61,12 +61,12 @@ func (e *Engine) openFolder() (err error) {
 	}
 	// An older store is read as it is. From here on it may hold what an older counterd would misread.
 	if !created && format < FormatVersion {
-		if err := writeFormat(e.opts.FS, e.path(pendingFile)); err != nil {
+		if err := writeFormat(e.opts.FS, e.path(newFormatFile)); err != nil {
 			return err
 		}
 	}
 	if format < FormatVersion {
-		if err := e.opts.FS.Rename(e.path(pendingFile), e.path(FormatFile)); err != nil {
+		if err := e.opts.FS.Rename(e.path(newFormatFile), e.path(FormatFile)); err != nil {
 			return err
 		}
 	}
@@ -97,13 +97,13 @@ func (e *Engine) claimFolder() (format int, err error) {
 		return e.readFormat()
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return name == "lost+found" })
-	if len(names) > 0 && !slices.Contains(names, pendingFile) {
+	if len(names) > 0 && !slices.Contains(names, newFormatFile) {
 		return 0, fmt.Errorf("the folder holds %q and is not a counterd store; choose an empty one", names[0])
 	}
 	if err := e.opts.FS.MkdirAll(e.dir, 0o700); err != nil {
 		return 0, err
 	}
-	if err := writeFormat(e.opts.FS, e.path(pendingFile)); err != nil {
+	if err := writeFormat(e.opts.FS, e.path(newFormatFile)); err != nil {
 		return 0, err
 	}
 	return 0, syncDir(e.opts.FS, e.opts.FS.PathDir(e.dir))

@@ -64,7 +64,7 @@ func (e *Engine) backgroundError(err error) {
 	time.Sleep(50 * time.Millisecond)
 }
 
-func (e *Engine) markCorrupt(cause error) {
+func (e *Engine) setCorrupt(cause error) {
 	err := corruptError(cause)
 	if e.health.corrupt.CompareAndSwap(nil, &err) {
 		e.opts.Logger.Error("every read and write is now refused", "error", err)

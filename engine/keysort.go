@@ -7,6 +7,7 @@ import (
 
 // keyRank stands for a key while keys are sorted. Most differ within 16 bytes,
 // which compare as two numbers, without a look at memory elsewhere.
+// BenchmarkKeySort sets it against sorting the keys themselves.
 type keyRank struct {
 	first, second uint64
 	index         int32

@@ -31,7 +31,8 @@ type layered struct {
 	step int
 	// onStored and onPending say which of the two has the current key; the other is beyond it.
 	onStored, onPending bool
-	// sought, if not empty, is a key with no pending cell from it up to the walk's.
+	// sought, if not empty, is the key of the last forward seek. No pending cell lies
+	// between it and walk.key, so a seek into that gap need not move the walk.
 	sought  []byte
 	scratch []byte
 	merger  cellMerger
@@ -104,7 +105,7 @@ func (l *layered) advance() bool {
 	return l.settle(l.Iterator.Prev())
 }
 
-// settle takes the nearer of the two cells.
+// settle makes the stored or the pending cell current, whichever comes first, or both if they share a key.
 func (l *layered) settle(stored bool) bool {
 	key := l.walk.key
 	l.onStored, l.onPending = stored, key != nil
@@ -112,7 +113,7 @@ func (l *layered) settle(stored bool) bool {
 		order := bytes.Compare(l.Iterator.Key(), key) * l.step
 		l.onStored, l.onPending = order <= 0, order >= 0
 	} else if l.onPending {
-		// The walk knows no bounds, but can pass them only after the stored cells have.
+		// The walk has no bounds. While there is a stored cell, that keeps the result within them.
 		l.onPending = bytes.Compare(key, l.start) >= 0 && bytes.Compare(key, l.end) < 0 && l.Error() == nil
 	}
 	return l.onStored || l.onPending

@@ -11,14 +11,13 @@ import (
 
 // commitLog puts commits in one order and shares fsyncs among them.
 //
-// Invariant: a commit takes its ticket before Pebble shows it to anyone, and
-// synced covers only tickets that are on disk. So whoever has seen some state,
-// and then waits for the tickets issued so far, has seen only what a crash
-// cannot take back.
+// Invariant: a commit takes its sequence number before Pebble shows it to anyone,
+// and every commit up to synced is on disk. So whoever has seen some state, and
+// then waits for the numbers issued so far, has seen only what a crash cannot take back.
 type commitLog struct {
 	db *pebble.DB
 
-	// order is held from taking a ticket until Pebble has the commit.
+	// order is held from taking a sequence number until Pebble has the commit.
 	order  sync.Mutex
 	issued atomic.Uint64
 	synced atomic.Uint64
@@ -31,15 +30,15 @@ type commitLog struct {
 
 func (l *commitLog) init(db *pebble.DB) { l.db = db }
 
-// apply runs a write to Pebble under a new ticket and then, before any other
+// apply runs a write to Pebble under a new sequence number and then, before any other
 // commit, applied if it is set.
-func (l *commitLog) apply(write func() error, applied func(ticket uint64)) error {
+func (l *commitLog) apply(write func() error, applied func(seqNum uint64)) error {
 	l.order.Lock()
 	defer l.order.Unlock()
-	ticket := l.issued.Add(1)
+	seqNum := l.issued.Add(1)
 	err := write()
 	if err == nil && applied != nil {
-		applied(ticket)
+		applied(seqNum)
 	}
 	return err
 }
@@ -47,9 +46,9 @@ func (l *commitLog) apply(write func() error, applied func(ticket uint64)) error
 // waitForAll returns once every commit that has begun to apply is durable.
 func (l *commitLog) waitForAll() { l.waitFor(l.issued.Load()) }
 
-// waitFor returns once a ticket is synced. The first waiter runs the fsync for all.
-func (l *commitLog) waitFor(ticket uint64) {
-	for l.synced.Load() < ticket {
+// waitFor returns once the commits up to seqNum are durable. The first waiter runs the fsync for all.
+func (l *commitLog) waitFor(seqNum uint64) {
+	for l.synced.Load() < seqNum {
 		l.mu.Lock()
 		done := l.syncing
 		if done != nil {

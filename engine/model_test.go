@@ -73,7 +73,7 @@ func TestCacheAndRedoRecordsMatchAMap(t *testing.T) {
 }
 
 // Each batch moves amounts between columns, so any one instant sums to zero.
-// Row deletes elsewhere keep voiding the cache.
+// Row deletes elsewhere keep invalidating the cache.
 func TestReadsOfDeferredCountersSeeOneInstant(t *testing.T) {
 	s := openHits(t)
 	var columns []string

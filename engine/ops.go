@@ -36,7 +36,7 @@ type slot struct {
 	column *column
 	slotState
 	deferred bool // written to the redo record
-	// deletes is the table's count of them when a read missed the cache.
+	// deletes is the table's delete count when a read missed the cache.
 	deletes uint64
 }
 
@@ -223,7 +223,7 @@ func decodeCell(stored []byte) (cell cellState) {
 }
 
 // publish shows an applied commit to readers of the column cache, all at once.
-func (c *commit) publish(ticket uint64) {
+func (c *commit) publish(seqNum uint64) {
 	c.e.columns.mu.Lock()
 	for _, erased := range c.erased {
 		erased.table.gate.deletes++
@@ -231,7 +231,7 @@ func (c *commit) publish(ticket uint64) {
 	for i := range c.slots {
 		s := &c.slots[i]
 		if s.known {
-			s.column.remember(s.table, s.cellState, ticket)
+			s.column.remember(s.table, s.cellState, seqNum)
 		}
 		if s.deferred {
 			c.e.redo.hold(s.column)

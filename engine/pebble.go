@@ -38,7 +38,7 @@ func (e *Engine) pebbleOptions() *pebble.Options {
 		// Space under a range delete comes back only after it is flushed.
 		FlushDelayDeleteRange: 5 * time.Second,
 		EventListener: &pebble.EventListener{
-			DataCorruption:  func(info pebble.DataCorruptionInfo) { e.markCorrupt(info.Details) },
+			DataCorruption:  func(info pebble.DataCorruptionInfo) { e.setCorrupt(info.Details) },
 			BackgroundError: e.backgroundError,
 		},
 	}

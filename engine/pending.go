@@ -18,7 +18,7 @@ import (
 	"github.com/klauspost/compress/s2"
 )
 
-// pendingRuns holds the runs of small commits until they are worth a set of files.
+// pendingRuns holds the runs of small commits until they are worth flushing to sstables.
 //
 // Live ingest commits a few thousand cells every few milliseconds. Putting each
 // in Pebble's memtable would cost more than all the rest of counting, and make
@@ -27,15 +27,15 @@ import (
 //
 //	pendingID (4) | number (8)  →  the segment's data, S2-compressed
 //
-// Filing links many segments into the store as sorted files, in one step with the
+// A flush has Pebble ingest many segments as sstables, in one step with the
 // number of their last record. Start-up reads the records after that number.
 //
 // Invariant: a cell's value is what Pebble has, merged with what is pending. So
-// whatever else reads or changes an owned table's cells in Pebble must file first.
+// whatever else reads or changes an owned table's cells in Pebble must flush first.
 type pendingRuns struct {
 	// list is replaced under commitLog.order, and never modified. It is oldest first.
 	list atomic.Pointer[[]*pendingCells]
-	// room is the size from which they are filed.
+	// room is the size from which they are flushed.
 	room int
 	wake chan struct{}
 
@@ -43,36 +43,36 @@ type pendingRuns struct {
 	numbering sync.Mutex
 	numbered  uint64
 
-	// tending is held to merge or file the start of the list.
-	tending sync.Mutex
+	// maintenance is held to merge or flush the start of the list.
+	maintenance sync.Mutex
 }
 
 // pendingCells is the segment of some consecutive records.
 type pendingCells struct {
 	segment
 	first, last uint64
-	logged      int
+	logged      int // bytes of those records
 	// cuts are the keys at which a new file should begin.
 	cuts map[string]bool
 }
 
-// mostPendingRecords bounds what start-up must read.
-const mostPendingRecords = 2048
+// maxPendingRecords bounds what start-up must read.
+const maxPendingRecords = 2048
 
 func (p *pendingRuns) init(room int64) {
-	p.room, p.wake = int(min(room, mostSegmentBytes)), make(chan struct{}, 1)
+	p.room, p.wake = int(min(room, maxSegmentBytes)), make(chan struct{}, 1)
 	p.list.Store(new([]*pendingCells))
 }
 
 func (p *pendingRuns) current() []*pendingCells { return *p.list.Load() }
 
-// fullness is 1 or more once the list should be filed.
+// fullness is 1 or more once the list should be flushed.
 func (p *pendingRuns) fullness() int {
 	var held, logged, records int
 	for _, cells := range p.current() {
 		held, logged, records = held+len(cells.data)+4*len(cells.cells), logged+cells.logged, records+int(cells.last-cells.first+1)
 	}
-	return max(held/p.room, logged/p.room, records/mostPendingRecords)
+	return max(held/p.room, logged/p.room, records/maxPendingRecords)
 }
 
 // pendingOf returns the segments that have cells of a table.
@@ -93,14 +93,14 @@ func pendingKey(number uint64) []byte {
 	return binary.BigEndian.AppendUint64(appendTableID(nil, pendingID), number)
 }
 
-var errManyBytes = errors.New("the runs of a commit are too large for the log")
+var errRunsTooLarge = errors.New("the runs of a commit are too large for the log")
 
 // applyPending commits the batch with a record of the runs, which have about size
-// cells. If they take over mostBytes, it does nothing and returns errManyBytes.
-func (c *commit) applyPending(batch *pebble.Batch, size, mostBytes int) error {
+// cells. If they take over maxBytes, it does nothing and returns errRunsTooLarge.
+func (c *commit) applyPending(batch *pebble.Batch, size, maxBytes int) error {
 	p := &c.e.pending
-	if p.fullness() >= 2 { // filing has fallen behind, or is failing
-		if err := c.e.filePending(1); err != nil {
+	if p.fullness() >= 2 { // flushing has fallen behind, or is failing
+		if err := c.e.flushPending(1); err != nil {
 			return err
 		}
 	}
@@ -109,12 +109,12 @@ func (c *commit) applyPending(batch *pebble.Batch, size, mostBytes int) error {
 	cells.data, cells.cells = make([]byte, 0, size*usualCell), make([]uint32, 0, 2*size)
 	var ends []int
 	add := func(key, stored []byte) {
-		if len(cells.data) <= mostBytes {
+		if len(cells.data) <= maxBytes {
 			cells.add(key, stored)
 		}
 	}
 	addChange := func(table string, row []byte, family, qualifier string, v datum.Value) {
-		if len(cells.data) <= mostBytes {
+		if len(cells.data) <= maxBytes {
 			c.changes.addMerge(table, row, family, qualifier, v)
 		}
 	}
@@ -124,9 +124,9 @@ func (c *commit) applyPending(batch *pebble.Batch, size, mostBytes int) error {
 		if err := c.emit(run, add, addChange); err != nil {
 			return err
 		}
-		if len(cells.data) > mostBytes {
+		if len(cells.data) > maxBytes {
 			c.changes = changes
-			return errManyBytes
+			return errRunsTooLarge
 		}
 		ends = append(ends, len(cells.cells))
 		cells.cuts[string(appendRowBound(nil, c.gates.table(run.Table).id, run.Prefix))] = true
@@ -140,8 +140,8 @@ func (c *commit) applyPending(batch *pebble.Batch, size, mostBytes int) error {
 	defer p.numbering.Unlock()
 	cells.first, cells.last, cells.logged = p.numbered+1, p.numbered+1, len(c.scratch)
 	_ = batch.Set(pendingKey(cells.last), c.scratch, nil)
-	return c.e.applyLogged(batch, &c.changes, func(ticket uint64) {
-		c.publish(ticket)
+	return c.e.applyLogged(batch, &c.changes, func(seqNum uint64) {
+		c.publish(seqNum)
 		p.numbered++
 		p.list.Store(new(append(slices.Clip(p.current()), cells)))
 		select {
@@ -151,8 +151,8 @@ func (c *commit) applyPending(batch *pebble.Batch, size, mostBytes int) error {
 	})
 }
 
-// tendPending keeps the list short and small.
-func (e *Engine) tendPending(ctx context.Context) {
+// maintainPending keeps the list short and small.
+func (e *Engine) maintainPending(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -160,8 +160,8 @@ func (e *Engine) tendPending(ctx context.Context) {
 		case <-e.pending.wake:
 		}
 		e.mergePending()
-		if err := e.filePending(1); err != nil {
-			e.opts.Logger.Error("cannot write counted cells to their files; they stay in the log", "error", err)
+		if err := e.flushPending(1); err != nil {
+			e.opts.Logger.Error("cannot flush pending cells; they stay in the log", "error", err)
 			select {
 			case <-ctx.Done():
 			case <-time.After(time.Second):
@@ -175,13 +175,13 @@ func (e *Engine) tendPending(ctx context.Context) {
 func (e *Engine) mergePending() {
 	const fewest = 6
 	p := &e.pending
-	p.tending.Lock()
-	defer p.tending.Unlock()
+	p.maintenance.Lock()
+	defer p.maintenance.Unlock()
 	list, from, size, cells := p.current(), 0, 0, 0
 	for from = len(list); from > 0 && (from == len(list) || len(list[from-1].data) <= size*3/2); from-- {
 		size, cells = size+len(list[from-1].data), cells+len(list[from-1].cells)
 	}
-	if len(list)-from < fewest && len(list) > 3*fewest { // sizes that only shrink
+	if len(list)-from < fewest && len(list) > 3*fewest { // each is smaller than the last, so none is of like size
 		from = len(list) - fewest
 	}
 	if len(list)-from < fewest || p.fullness() > 0 {
@@ -198,7 +198,7 @@ func (e *Engine) mergePending() {
 	p.list.Store(new(slices.Concat(list[:from], []*pendingCells{merged}, p.current()[len(list):])))
 }
 
-// joined returns what stands for some consecutive segments, without their cells.
+// joined returns the record numbers, logged bytes and cuts of some consecutive segments, without their cells.
 func joined(list []*pendingCells) *pendingCells {
 	all := &pendingCells{first: list[0].first, last: list[len(list)-1].last, cuts: map[string]bool{}}
 	for _, cells := range list {
@@ -208,21 +208,21 @@ func joined(list []*pendingCells) *pendingCells {
 	return all
 }
 
-// fileAnyPending files if one of some tables is wanted and has pending cells.
-func (e *Engine) fileAnyPending(tables gateSet, wanted func(tableUse) bool) error {
+// flushPendingOf flushes if one of some tables is wanted and has pending cells.
+func (e *Engine) flushPendingOf(tables gateSet, wanted func(tableUse) bool) error {
 	for _, use := range tables {
 		if use.table != nil && wanted(use) && len(pendingOf(e.pending.current(), use.table)) > 0 {
-			return e.filePending(0)
+			return e.flushPending(0)
 		}
 	}
 	return nil
 }
 
-// filePending moves all pending cells into the store, if the list is that full.
-func (e *Engine) filePending(fullness int) error {
+// flushPending moves all pending cells into the store, if [pendingRuns.fullness] is at least that given.
+func (e *Engine) flushPending(fullness int) error {
 	p := &e.pending
-	p.tending.Lock()
-	defer p.tending.Unlock()
+	p.maintenance.Lock()
+	defer p.maintenance.Unlock()
 	list := p.current()
 	if len(list) == 0 || p.fullness() < fullness {
 		return nil
@@ -230,7 +230,7 @@ func (e *Engine) filePending(fullness int) error {
 	files := bulkFiles{e: e}
 	defer files.discard()
 	all, walk := joined(list), newSegmentWalk(list)
-	files.set(rawKey(metaID, filedKey), binary.BigEndian.AppendUint64(nil, all.last))
+	files.set(rawKey(metaID, flushedKey), binary.BigEndian.AppendUint64(nil, all.last))
 	files.cutAt(slices.Collect(maps.Keys(all.cuts)))
 	for walk.seek(nil, 1); walk.key != nil; walk.next() {
 		files.merge(walk.key, walk.stored)
@@ -252,16 +252,16 @@ func (e *Engine) filePending(fullness int) error {
 	return e.db.Apply(done, pebble.NoSync) // if a crash takes it back, start-up deletes them
 }
 
-// loadPending reads the records that the last run left unfiled.
+// loadPending reads the records that the last run left unflushed.
 func (e *Engine) loadPending() error {
 	it, err := e.db.NewIter(nil)
 	if err != nil {
 		return err
 	}
 	p := &e.pending
-	filed, err := seekExact(it, rawKey(metaID, filedKey))
-	if filed != nil {
-		p.numbered = binary.BigEndian.Uint64(filed)
+	flushed, err := seekExact(it, rawKey(metaID, flushedKey))
+	if flushed != nil {
+		p.numbered = binary.BigEndian.Uint64(flushed)
 	}
 	done := e.db.NewBatch()
 	defer done.Close()

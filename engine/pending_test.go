@@ -37,7 +37,7 @@ func runOf(table string, deltas map[string]int64) engine.Run {
 	}}
 }
 
-// Whether its cells are pending, filed or both, a table must read as a map does,
+// Whether its cells are pending, flushed or both, a table must read as a map does,
 // through deletes, restarts and power cuts.
 func TestPendingRunsMatchAMap(t *testing.T) {
 	for seed := range uint64(4) {
@@ -60,10 +60,10 @@ func TestPendingRunsMatchAMap(t *testing.T) {
 			case 1, 2:
 				s = s.PowerCut(random.Uint64())
 			case 3, 4:
-				noError(t, s.FileNow())
+				noError(t, s.FlushPending())
 			case 5:
-				noError(t, s.FileNow())
-				s = s.PowerCut(0) // which leaves the filed records
+				noError(t, s.FlushPending())
+				s = s.PowerCut(0) // which leaves the flushed records
 			case 6:
 				noError(t, s.TruncateTable("rollup", "us"))
 				clear(want)
@@ -117,9 +117,9 @@ func wander(t *testing.T, s *enginetest.Store, want map[string]int64, random *ra
 	}
 }
 
-// Merging and filing go on beside commits. No view or power cut may find a cell
+// Merging and flushing go on beside commits. No view or power cut may find a cell
 // in both places or in neither, and memory stays within bounds.
-func TestRunsCountOnceWhileTheyAreFiled(t *testing.T) {
+func TestRunsCountOnceWhileTheyAreFlushed(t *testing.T) {
 	const commits, cells, room = 200, 1000, 1 << 20
 	s := openOwned(t, "rollup")
 	var done atomic.Bool
@@ -181,7 +181,7 @@ func TestFewLongCellsAreNotHeldInMemory(t *testing.T) {
 		deltas[fmt.Sprint(i, strings.Repeat("x", 30_000))] = 1
 	}
 	start, _ := feedExtent(t, s.Engine)
-	release := s.HoldFiling()
+	release := s.HoldFlushes()
 	_, err := s.Commit(&engine.Batch{Owner: "us", Writes: []engine.Write{{Ops: []engine.Op{addOp("r", "pv:a", 1)}}}, Runs: []engine.Run{runOf("rollup", deltas)}})
 	held := s.PendingBytes()
 	release()
@@ -194,8 +194,8 @@ func TestFewLongCellsAreNotHeldInMemory(t *testing.T) {
 	}
 }
 
-// Otherwise a client that keeps writing to a rollup would make a set of files of every commit.
-func TestRefusedWriteFilesNothing(t *testing.T) {
+// Otherwise a client that keeps writing to a rollup would force a flush after every commit.
+func TestRefusedWriteFlushesNothing(t *testing.T) {
 	s := openFeed(t)
 	noError(t, commitRun(s.Engine, 1))
 	_, err := s.Commit(&engine.Batch{Writes: []engine.Write{{Ops: []engine.Op{{Kind: engine.OpAdd, Table: "rollup", Row: "r", Family: "c", Delta: 1}}}}})
@@ -204,11 +204,11 @@ func TestRefusedWriteFilesNothing(t *testing.T) {
 	}
 }
 
-// While filing fails at any of its steps, or the power is cut there, every
+// While flushing fails at any of its steps, or the power is cut there, every
 // commit that was answered stays counted, once.
-func TestFilingSurvivesAFaultAtEveryStep(t *testing.T) {
+func TestFlushSurvivesAFaultAtEveryStep(t *testing.T) {
 	var mu sync.Mutex
-	var filing bool
+	var flushing bool
 	var steps, failAt int
 	var cuts []*vfs.MemFS
 	disk := vfs.NewCrashableMem()
@@ -216,7 +216,7 @@ func TestFilingSurvivesAFaultAtEveryStep(t *testing.T) {
 		mu.Lock()
 		defer mu.Unlock()
 		switch {
-		case !filing || op.Kind.ReadOrWrite() != errorfs.OpIsWrite:
+		case !flushing || op.Kind.ReadOrWrite() != errorfs.OpIsWrite:
 		case failAt == 0:
 			cuts = append(cuts, disk.CrashClone(vfs.CrashCloneCfg{}))
 		case strings.Contains(op.Path, "scratch"): // Pebble stops the process if its own files fail
@@ -245,33 +245,33 @@ func TestFilingSurvivesAFaultAtEveryStep(t *testing.T) {
 	e := open(faulty)
 	defer e.Close()
 	noError(t, e.CreateTable(engine.TableSpec{Name: "rollup", Owner: "us", Families: []engine.Family{{Name: "c"}}}))
-	commitAndFile := func(failing int, ops ...engine.Op) error {
+	commitAndFlush := func(failing int, ops ...engine.Op) error {
 		_, err := e.Commit(&engine.Batch{Owner: "us", Writes: []engine.Write{{Ops: ops}}, Runs: []engine.Run{runOf("rollup", map[string]int64{"r": 1})}})
 		noError(t, err)
 		commits++
 		mu.Lock()
-		filing, steps, failAt, cuts = true, 0, failing, nil
+		flushing, steps, failAt, cuts = true, 0, failing, nil
 		mu.Unlock()
-		err = e.FileNow()
+		err = e.FlushPending()
 		mu.Lock()
 		defer mu.Unlock()
-		filing = false
+		flushing = false
 		return err
 	}
-	// A write among the filed keys makes Pebble queue the files behind its memtable.
+	// A write among the flushed keys makes Pebble queue the files behind its memtable.
 	for _, ops := range [][]engine.Op{nil, {{Kind: engine.OpAdd, Table: "rollup", Row: "r", Family: "c", Qualifier: "n"}}} {
-		noError(t, commitAndFile(0, ops...))
+		noError(t, commitAndFlush(0, ops...))
 		for _, disk := range append(cuts, disk.CrashClone(vfs.CrashCloneCfg{})) {
 			after := open(disk)
 			check(after)
-			noError(t, after.FileNow())
+			noError(t, after.FlushPending())
 			check(after)
 			noError(t, after.Close())
 		}
 	}
 	failures := 0
 	for step := 1; steps >= failAt; step++ {
-		if commitAndFile(step) != nil {
+		if commitAndFlush(step) != nil {
 			failures++
 		}
 		check(e)
@@ -282,12 +282,12 @@ func TestFilingSurvivesAFaultAtEveryStep(t *testing.T) {
 }
 
 // Files are durable at once. Cells that outlived their position would be counted again.
-func TestFiledCellsKeepTheirPosition(t *testing.T) {
+func TestFlushedCellsKeepTheirPosition(t *testing.T) {
 	s := openOwned(t, "rollup")
 	_, err := s.Commit(&engine.Batch{Owner: "us", Async: true, Runs: []engine.Run{runOf("rollup", map[string]int64{"r": 1})},
 		State: []engine.State{{Key: "position", Value: []byte("1")}}})
 	noError(t, err)
-	noError(t, s.FileNow())
+	noError(t, s.FlushPending())
 	after := s.PowerCut(0)
 	v, err := after.View()
 	noError(t, err)

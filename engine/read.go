@@ -62,8 +62,8 @@ type counterRead struct {
 	keys   []byte
 	slots  []slot
 	missed []int32
-	// ticket covers everything that has been read.
-	ticket uint64
+	// seqNum must be durable before what has been read is shown.
+	seqNum uint64
 	reader *pebble.Iterator
 }
 
@@ -86,7 +86,7 @@ func (e *Engine) ReadCounters(refs []CounterRef, visit func(i int, count int64, 
 	if errors.Is(err, ErrOwned) {
 		return err
 	}
-	if e.log.waitFor(r.ticket); err != nil {
+	if e.log.waitFor(r.seqNum); err != nil {
 		return err
 	}
 	now := e.clock.Read()
@@ -121,7 +121,7 @@ func (r *counterRead) readCache(e *Engine, refs []CounterRef) (err error) {
 	e.schema.RLock()
 	defer e.schema.RUnlock()
 	tables := e.catalog.Load()
-	r.ticket = tables.ticket
+	r.seqNum = tables.seqNum
 	var t *Table
 	for i := range refs {
 		ref := &refs[i]
@@ -147,7 +147,7 @@ func (r *counterRead) readCache(e *Engine, refs []CounterRef) (err error) {
 	e.log.order.Lock()
 	defer e.log.order.Unlock()
 	r.lookUp(&e.columns, false)
-	r.ticket = e.log.issued.Load()
+	r.seqNum = e.log.issued.Load()
 	r.reader, err = e.db.NewIter(pointReads)
 	return err
 }
@@ -162,7 +162,7 @@ func (r *counterRead) lookUp(columns *columnLocks, stopAtMiss bool) bool {
 		if c := columns.byKey[string(s.key)]; c == nil {
 			s.known = false
 		} else if s.cellState, s.known = c.cell(s.table); s.known {
-			c.reused, r.ticket = true, max(r.ticket, c.ticket)
+			c.reused, r.seqNum = true, max(r.seqNum, c.seqNum)
 		}
 		if !s.known {
 			if s.deletes, r.missed = s.table.gate.deletes, append(r.missed, int32(i)); stopAtMiss {
@@ -188,8 +188,8 @@ func (r *counterRead) readMissed(e *Engine) error {
 	defer e.columns.mu.Unlock()
 	for _, i := range r.missed {
 		s := &r.slots[i]
-		if c := e.columns.find(s.key); c.pins == 0 && c.ticket <= r.ticket && s.deletes == s.table.gate.deletes {
-			c.remember(s.table, s.cellState, r.ticket)
+		if c := e.columns.find(s.key); c.pins == 0 && c.seqNum <= r.seqNum && s.deletes == s.table.gate.deletes {
+			c.remember(s.table, s.cellState, r.seqNum)
 		}
 	}
 	e.columns.evict()

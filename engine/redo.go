@@ -20,11 +20,12 @@ import (
 //
 //	redoID (4) | number (8)  →  for each counter: key (sized) | stored value (sized)
 //
-// Invariant: a deferred column is pinned and known, and every write to it goes to
+// Invariant: a deferred column is pinned and cached, and every write to it goes to
 // a redo record. So whatever reads cells from Pebble, or writes one directly that
 // may be deferred, must write back first.
 type redoLog struct {
-	// numbered orders each column's records, since it is read under their locks.
+	// numbered is the number of the last record. A commit takes the next while it
+	// holds its columns' locks, so a column's records are numbered in order.
 	numbered atomic.Uint64
 
 	// These belong to commitLog.order.
@@ -36,33 +37,33 @@ type redoLog struct {
 
 const (
 	// A commit of fewer counters gains nothing from a record.
-	fewestDeferred = 8
+	minDeferred = 8
 	// These bound a write-back, during which commits wait, to about ten milliseconds.
-	mostDeferred      = 8192
-	mostRedoRecords   = 512
-	mostDeferredBytes = 1 << 20
+	maxDeferred      = 8192
+	maxRedoRecords   = 512
+	maxDeferredBytes = 1 << 20
 )
 
 // deferCounters adds the commit's redo record to batch, if it should have one.
 func (c *commit) deferCounters(batch *pebble.Batch) {
 	deferrable := func(s *slot) bool { return s.dirty && s.kind == datum.KindInt && s.table.Owner == "" }
-	counters, must, blocked := 0, false, false
+	counters, hasDeferred, blocked := 0, false, false
 	for i := range c.slots {
 		s := &c.slots[i]
 		if deferrable(s) {
 			counters++
 		}
 		if s.dirty && s.column.deferred.Load() {
-			must, blocked = true, blocked || !deferrable(s)
+			hasDeferred, blocked = true, blocked || !deferrable(s)
 		}
 	}
-	if blocked || counters > mostDeferred || len(c.erased) > 0 || c.hasRuns() {
-		if must {
+	if blocked || counters > maxDeferred || len(c.erased) > 0 || c.hasRuns() {
+		if hasDeferred {
 			c.e.writeBack()
 		}
 		return
 	}
-	if counters < fewestDeferred && !must {
+	if counters < minDeferred && !hasDeferred {
 		return
 	}
 	record := c.scratch[:0]
@@ -77,7 +78,7 @@ func (c *commit) deferCounters(batch *pebble.Batch) {
 	_ = batch.Set(c.redoKey, record, nil)
 }
 
-// hold marks a column as deferred. The caller holds commitLog.order and columnLocks.mu.
+// hold pins a column until the next write-back. The caller holds commitLog.order and columnLocks.mu.
 func (r *redoLog) hold(c *column) {
 	if !c.deferred.Load() {
 		c.deferred.Store(true)
@@ -86,10 +87,10 @@ func (r *redoLog) hold(c *column) {
 	}
 }
 
-// noteRedo follows a commit that has a record. The caller holds commitLog.order.
+// noteRedo lists a commit's record, and writes back once enough is deferred. The caller holds commitLog.order.
 func (e *Engine) noteRedo(key []byte) {
 	r := &e.redo
-	if r.keys = append(r.keys, key); len(r.columns) >= mostDeferred || len(r.keys) >= mostRedoRecords || r.bytes >= mostDeferredBytes {
+	if r.keys = append(r.keys, key); len(r.columns) >= maxDeferred || len(r.keys) >= maxRedoRecords || r.bytes >= maxDeferredBytes {
 		e.writeBackLocked()
 	}
 }
@@ -100,7 +101,7 @@ func (e *Engine) writeBack() {
 	e.writeBackLocked()
 }
 
-// writeBackLocked needs no ticket: if a crash takes it back, the records remain.
+// writeBackLocked needs no sequence number: if a crash takes it back, the records remain.
 func (e *Engine) writeBackLocked() {
 	r := &e.redo
 	if len(r.keys) == 0 {

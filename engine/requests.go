@@ -8,7 +8,7 @@ import (
 )
 
 // requests holds a cell for each request id, so ids are locked, expired and
-// swept like any other column. The cell's data is
+// swept like any other column. The cell's data, a receipt, is
 //
 //	digest (16) | size of answer (uvarint) | answer | values (varints)
 var requests = &Table{
@@ -17,8 +17,8 @@ var requests = &Table{
 	gate:      new(tableGate),
 }
 
-// receiptQualifier gives the requests with a Body ids of their own. Their effect lies
-// outside the write, so it could not be taken back if another request took the id meanwhile.
+// receiptQualifier keeps the ids of requests with a Body apart from all others. Such a
+// request's effect is in the batch's runs, which cannot be undone if its id proves to be taken.
 func (w *Write) receiptQualifier() string {
 	if w.Body != nil {
 		return "b"

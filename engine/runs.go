@@ -32,7 +32,7 @@ func (c *commit) applyWithRuns(batch *pebble.Batch) error {
 		cells += run.Size
 	}
 	if cells < bulkCells && c.Spill == nil {
-		if err := c.applyPending(batch, cells, c.e.pending.room); !errors.Is(err, errManyBytes) {
+		if err := c.applyPending(batch, cells, c.e.pending.room); !errors.Is(err, errRunsTooLarge) {
 			return err
 		}
 	}
@@ -44,7 +44,7 @@ func (c *commit) applyWithRuns(batch *pebble.Batch) error {
 	if c.Spill != nil {
 		return errors.New("a batch with a spill cannot delete rows or ranges")
 	}
-	return c.applyPending(batch, cells, mostSegmentBytes)
+	return c.applyPending(batch, cells, maxSegmentBytes)
 }
 
 // runFamily returns the family for an owner's run, if the table takes it.

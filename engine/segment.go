@@ -14,8 +14,8 @@ type segment struct {
 	cells []uint32
 }
 
-// mostSegmentBytes keeps offsets well within their 32 bits.
-const mostSegmentBytes = 1 << 30
+// maxSegmentBytes keeps offsets well within their 32 bits.
+const maxSegmentBytes = 1 << 30
 
 func (s *segment) add(key, stored []byte) {
 	s.cells = append(s.cells, uint32(len(s.data)))

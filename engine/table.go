@@ -57,12 +57,12 @@ type Table struct {
 	gate    *tableGate
 }
 
-// tableGate is shared by all versions of a table.
+// tableGate is a table-level lock, shared by all versions of a table.
 type tableGate struct {
 	// Column writers share the gate. Row and range deletes and changes to the
 	// table hold it alone.
 	sync.RWMutex
-	// deletes counts those deletes, and voids what the column cache knew before.
+	// deletes counts those deletes, and invalidates what the column cache knew before.
 	// It is written under both the gate and columnLocks.mu.
 	deletes uint64
 }

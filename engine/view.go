@@ -41,7 +41,7 @@ func (e *Engine) View() (*View, error) {
 	}
 	e.schema.RLock()
 	e.log.order.Lock()
-	ticket := e.log.issued.Load()
+	seqNum := e.log.issued.Load()
 	e.writeBackLocked()
 	it, err := e.db.NewIter(pointReads)
 	pending := e.pending.current()
@@ -52,7 +52,7 @@ func (e *Engine) View() (*View, error) {
 		e.users.Done()
 		return nil, err
 	}
-	e.log.waitFor(ticket)
+	e.log.waitFor(seqNum)
 	return v, nil
 }
 

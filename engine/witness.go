@@ -17,35 +17,35 @@ const (
 	witnessKey  = "witness"
 )
 
-// witness reveals lost writes. Pebble takes damage in a log's last block for a
-// write that a crash cut off, and does not miss a log that has been deleted.
-// So marks are written among the commits, and counted in a file outside the store.
+// witness detects lost writes that Pebble does not: it takes damage in a log's last
+// block for a write that a crash cut off, and does not notice a deleted log.
+// So heartbeats are written among the commits, and also counted in a file outside the store.
 //
-// Invariant: the file never counts a mark that is not durable. It may lag or be
-// empty, and so needs no fsync. A store with fewer marks has lost something.
+// Invariant: the file never counts a heartbeat that is not durable. It may lag or
+// be empty, and so needs no fsync. A store with fewer heartbeats has lost something.
 type witness struct {
-	marks int64
-	// covered is the last ticket that has a mark after it.
+	heartbeats int64
+	// covered is the sequence number of the last commit that has a heartbeat after it.
 	covered uint64
 }
 
-// markWrites adds a mark if there have been commits since the last. Only one goroutine calls it.
-func (e *Engine) markWrites() error {
+// heartbeat writes one if there have been commits since the last. Only one goroutine calls it.
+func (e *Engine) heartbeat() error {
 	issued := e.log.issued.Load()
 	if issued == e.witness.covered || e.Corrupt() != nil {
 		return nil
 	}
-	// A merge, so that later marks do not make up for lost ones.
+	// A merge, so that later heartbeats do not make up for lost ones.
 	if err := e.db.Merge(rawKey(metaID, witnessKey), appendStored(nil, datum.IntValue(1), 0), pebble.Sync); err != nil {
 		return err
 	}
 	e.witness.covered = issued
-	e.witness.marks++
+	e.witness.heartbeats++
 	file, err := e.opts.FS.Create(e.path(witnessFile), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(file, e.witness.marks)
+	_, err = fmt.Fprintln(file, e.witness.heartbeats)
 	return errors.Join(err, file.Close())
 }
 
@@ -56,8 +56,8 @@ func (e *Engine) loadWitness() error {
 	}
 	stored, err := seekExact(it, rawKey(metaID, witnessKey))
 	if stored != nil {
-		marks, _ := decodeStored(stored)
-		e.witness.marks = marks.Int()
+		heartbeats, _ := decodeStored(stored)
+		e.witness.heartbeats = heartbeats.Int()
 	}
 	if err := errors.Join(err, it.Close()); err != nil {
 		return err
@@ -70,7 +70,7 @@ func (e *Engine) loadWitness() error {
 	}
 	defer file.Close()
 	var seen int64
-	if _, _ = fmt.Fscanln(io.LimitReader(file, 32), &seen); seen > e.witness.marks {
+	if _, _ = fmt.Fscanln(io.LimitReader(file, 32), &seen); seen > e.witness.heartbeats {
 		return corruptError(errors.New("it lacks writes that were answered, so a log or the manifest has been damaged or deleted"))
 	}
 	return nil

@@ -1,8 +1,10 @@
 // Package clock decides what time it is, without trusting any one clock.
 //
-// The machine's clock is believed while it keeps pace with running time. When it
-// jumps, or claims that the machine was off for long, the difference is in doubt:
-// it ages nothing until the newest records, or enough running time, bear it out.
+// There are three sources, called witnesses: the machine's wall clock, its uptime,
+// and the times of Kafka's newest records. The wall clock is believed while it keeps
+// pace with the uptime. When it jumps, or claims that the machine was off for long,
+// the difference is in doubt: nothing expires because of it until the records confirm
+// it, or the wall clock has run steadily for long enough.
 // docs/time.md has the rules as users see them. A Clock may be shared between goroutines.
 package clock
 
@@ -22,12 +24,12 @@ const (
 	// tolerance is the largest jump that needs no second witness.
 	tolerance = 2000
 	hour      = 60 * minute
-	// A difference is believed once the clock has held for this long with records that agree. Running
-	// time speaks against a jump but not against an outage, and a producer may share the machine's clock.
+	// A difference that records confirm is believed once the clock has run steadily for this long. A jump
+	// takes longer than an outage: the uptime contradicts it, and the producer may share the wrong clock.
 	jumpWithRecords, outageWithRecords = 10 * minute, 10_000
 	// trial is how long a new store's clock must run, if no record agrees with it.
 	trial = hour
-	// A jump ahead that lasts this long is more likely a correction than a fault, so stamps follow it.
+	// A jump ahead that lasts this long is more likely a correction than a fault, so new timestamps follow it.
 	stampsFollow = minute
 	// nearby is how far a record's time may be from a clock that it agrees with.
 	nearby = 5 * minute
@@ -43,11 +45,11 @@ type Saved struct {
 	Time   int64  `json:"time"`
 	Boot   string `json:"boot,omitempty"`
 	Uptime int64  `json:"uptime,omitempty"`
-	// Held is how long the clock had held after an outage, so that restarts cannot put off belief for ever.
+	// Held is how long the clock had run steadily after an outage, so that restarts cannot put off belief for ever.
 	Held int64 `json:"held,omitempty"`
-	// Trial is what was left of a new store's.
+	// Trial is how much longer a new store's clock had to run before it could delete anything.
 	Trial int64 `json:"trial,omitempty"`
-	// Reach is the time up to which records had led the clock.
+	// Reach is the latest time of the records that had run ahead of the clock; see [Clock.Follow].
 	Reach int64 `json:"reach,omitempty"`
 }
 
@@ -57,27 +59,29 @@ type Clock struct {
 	log     *slog.Logger
 	// settled is the believed offset while there is no doubt, which spares most readers the lock.
 	settled atomic.Pointer[int64]
-	// reach is the end of a run of record times that has left the clock behind, in steps of at most [Lead].
+	// reach is the latest record time that got ahead of the clock in steps of at most [Lead].
 	reach atomic.Int64
 
 	mu sync.Mutex
 	// An offset is a time less the uptime, so it changes only with a jump. These
-	// are the offsets of the machine's clock, of the time believed, and of the stamps.
+	// are the offsets of the machine's clock, of the time believed, and of the stamps:
+	// the timestamps that new cells get.
 	//
 	// Invariant: believed <= stamps <= max(believed, wall). Stamps that fell
 	// behind would make new cells old as soon as the doubt ended.
 	wall, believed, stamps int64
 	// stampsJumped is the time to which the stamps last jumped.
 	stampsJumped int64
-	// steadySince is the uptime since which wall has neither changed nor been gainsaid by a record.
+	// steadySince is the uptime since which wall has neither changed nor been contradicted by a record.
 	steadySince int64
-	// atStart is set while the difference is the one found at the start, and outage if no uptime speaks against it.
+	// atStart is set while the difference is the one found at the start, and outage if
+	// the machine may have been off for that long.
 	atStart, outage bool
 	// attested is set once a record has agreed with wall.
 	attested bool
-	// trialEnds is an uptime.
+	// trialEnds is the uptime from which a new store's clock may delete.
 	trialEnds int64
-	// lastJump is the size of the last one worth a warning, at the uptime jumpedAt.
+	// lastJump is the size of the last jump worth a warning, at the uptime jumpedAt.
 	lastJump, jumpedAt int64
 }
 
@@ -139,7 +143,7 @@ func (c *Clock) probation(uptime int64) int64 {
 	switch {
 	case doubt <= tolerance:
 		return 0
-	case c.wall < c.believed && uptime < c.trialEnds: // nothing speaks for the time believed either
+	case c.wall < c.believed && uptime < c.trialEnds: // the time believed is unconfirmed too
 		needed = stampsFollow
 	case c.outage:
 		needed = max(doubt/100, min(doubt, hour))
@@ -152,7 +156,7 @@ func (c *Clock) probation(uptime int64) int64 {
 	return needed
 }
 
-// update weighs the witnesses, and returns the uptime.
+// update reads the machine's clocks, moves the three offsets, and returns the uptime. The caller holds mu.
 func (c *Clock) update() (uptime int64) {
 	wall, uptime := c.look()
 	jump := wall - uptime - c.wall
@@ -206,8 +210,8 @@ func (c *Clock) Witness(record int64) {
 	}
 }
 
-// Follow tells the clock the time of a log's next record. Records that run on past
-// the clock in small steps show that it is behind, where a lone one only errs.
+// Follow tells the clock the time of a log's next record. Records that get ahead
+// of the clock in small steps show that it is behind; a lone one far ahead is just wrong.
 func (c *Clock) Follow(record int64, now *Reading) {
 	if record <= now.Limit-Lead || record > now.Limit {
 		return

@@ -18,7 +18,7 @@ type Machine struct {
 }
 
 // ThisMachine returns the real clocks. Only Linux names its boot, so elsewhere
-// nothing bears witness to the time between two processes.
+// nothing confirms the time between two processes.
 func ThisMachine() Machine {
 	start := time.Now()
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")

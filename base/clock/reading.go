@@ -7,13 +7,13 @@ import "time"
 type Reading struct {
 	// Now is the best guess at the present. It stamps what is written.
 	Now int64
-	// Passed is a time that two witnesses agree has come. Only it may delete.
+	// Passed is a time that two witnesses agree has come. Deletions go by it alone.
 	Passed int64
 	// Latest is the latest that the present may be.
 	Latest int64
 	// Limit is the latest time that an event or a record may have.
 	Limit int64
-	// OnTrial is set while a new store's clock has had no witness. It may hide what has expired, but not delete it.
+	// OnTrial is set while nothing has confirmed a new store's clock. What has expired may be hidden, but not deleted.
 	OnTrial bool
 	// Doubt is how much of the time before DoubtEnd may never have passed.
 	Doubt, DoubtEnd int64

@@ -112,7 +112,7 @@ func (v Value) Number() decimal.Number { return decimal.Decode(v.Data) }
 // Uniques reads KindUnique.
 func (v Value) Uniques() (n int64, estimated bool) {
 	var set unique.Set
-	_ = set.Merge(v.Data) // Pebble's checksums have vouched for the bytes
+	_ = set.Merge(v.Data) // Pebble's checksums have verified the bytes
 	return set.Count()
 }
 

@@ -106,7 +106,7 @@ func Verify(r io.Reader) error {
 	return read(r, func(string, io.Reader) error { return nil })
 }
 
-// read visits a backup's files. Their content is vouched for only if it returns nil.
+// read visits a backup's files. Their content is verified only if it returns nil.
 func read(r io.Reader, visit func(name string, content io.Reader) error) (err error) {
 	defer func() {
 		switch {

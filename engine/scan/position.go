@@ -16,7 +16,7 @@ type Position struct {
 	Column string // family:qualifier
 }
 
-// Token spells a position for a client. It is good only for the same table and direction.
+// Token encodes a position for a client. It is good only for the same table and direction.
 //
 //	row length (4) | row | column | checksum (4), in URL-safe base64
 func (p Position) Token(table string, reversed bool) string {
