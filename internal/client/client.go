@@ -4,14 +4,12 @@ package client
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
@@ -19,6 +17,7 @@ import (
 
 	"counterd/api/codec"
 	"counterd/api/counterd/v1/counterdv1connect"
+	"counterd/base/cafile"
 )
 
 // Config says which server to call, and as whom.
@@ -71,13 +70,9 @@ func New(config Config) (*Client, error) {
 		IdleConnTimeout:     time.Minute,
 	}
 	if config.CAFile != "" {
-		pem, err := os.ReadFile(config.CAFile)
+		roots, err := cafile.Load(config.CAFile)
 		if err != nil {
-			return nil, fmt.Errorf("read CA: %w", err)
-		}
-		roots := x509.NewCertPool()
-		if !roots.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", config.CAFile)
+			return nil, err
 		}
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}

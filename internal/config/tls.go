@@ -2,10 +2,10 @@ package config
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
-	"os"
 	"strings"
+
+	"counterd/base/cafile"
 )
 
 // TLS names the PEM files of a TLS client. All are optional.
@@ -44,13 +44,9 @@ func (t *TLS) Load() (*tls.Config, error) {
 	}
 	loaded := &tls.Config{ServerName: t.ServerName}
 	if t.CA != "" {
-		pem, err := os.ReadFile(t.CA)
-		if err != nil {
-			return nil, fmt.Errorf("read CA: %w", err)
-		}
-		loaded.RootCAs = x509.NewCertPool()
-		if !loaded.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", t.CA)
+		var err error
+		if loaded.RootCAs, err = cafile.Load(t.CA); err != nil {
+			return nil, err
 		}
 	}
 	if t.Cert != "" {

@@ -6,15 +6,15 @@ package output
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/csv"
-	"encoding/json"
 	"io"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Format is a way to print rows.
@@ -195,14 +195,8 @@ func isPlain(s string) bool {
 }
 
 func appendJSON(dst []byte, s string) []byte {
-	if isPlain(s) {
-		return append(append(append(dst, '"'), s...), '"')
-	}
-	quoted := bytes.NewBuffer(dst)
-	encoder := json.NewEncoder(quoted)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(s) // a string always encodes
-	return bytes.TrimSuffix(quoted.Bytes(), []byte("\n"))
+	dst, _ = jsontext.AppendQuote(dst, s) // it reports bytes that are not UTF-8, but writes U+FFFD for them
+	return dst
 }
 
 // ForTerminal escapes control characters, invisible ones and bytes that are

@@ -16,7 +16,7 @@ func TestFormats(t *testing.T) {
 		CSV:   "page,n\n'=1+1,-3.5\n\x1b[2J\t\xffé,7\n,\n-12,true\n",
 		JSON: `[
 {"page":"=1+1","n":-3.5},
-{"page":"\u001b[2J\t\ufffdé","n":7},
+{"page":"\u001b[2J\t�é","n":7},
 {"page":"","n":null},
 {"page":"-12","n":true}
 ]
