@@ -181,7 +181,7 @@ func (r *Reader) initTopic(ctx context.Context, topic string, layout wire.Layout
 			start, cause = end, StartLatest
 		}
 		position := Position{Topic: topic, Partition: lead.Index, Cluster: layout.Cluster, TopicID: lead.TopicID, Epoch: -1, placeholder: len(leads) == 0}
-		position.begin(start, end, cause, time.Now())
+		position.begin(start, end, cause, r.gapTime())
 		return r.store(ctx, r.partition(lead.Partition), position, nil)
 	}
 	first := wire.Lead{Partition: wire.Partition{Topic: topic}}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"counterd/base/clock"
 	"counterd/ingest"
 )
 
@@ -16,7 +17,7 @@ type Gap struct {
 	// After and Before are Kafka's timestamps on the records read on either
 	// side, in Unix milliseconds. Each is zero while there is no such record.
 	After, Before int64
-	// Found is when the stream came upon the gap, by the server's clock, or zero.
+	// Found is when the stream came upon the gap, by the store's clock, or zero.
 	Found int64
 	Cause Cause
 	// Former says that the offsets are those of an earlier log.
@@ -49,14 +50,10 @@ const (
 	KindBeforeFirstRecord = "before_first_record"
 )
 
-const (
-	// futureEvents is how far an event's time may lie past its record's.
-	futureEvents = 24 * time.Hour
-	// producerSkew allows for producers' clocks and retries, which put records a little out
-	// of order. Nearly every stream has an initial gap, and with futureEvents as its margin
-	// the first whole day would be flagged as incomplete.
-	producerSkew = 10 * time.Minute
-)
+// producerSkew allows for producers' clocks and retries, which put records a little out
+// of order. Nearly every stream has an initial gap, and with [clock.Lead] as its margin
+// the first whole day would be flagged as incomplete.
+const producerSkew = int64(10 * time.Minute / time.Millisecond)
 
 // GapReport tells a user of records that will never be counted.
 type GapReport struct {
@@ -84,7 +81,7 @@ func reportGaps(positions []Position) []GapReport {
 	for _, p := range positions {
 		for _, gap := range p.Gaps {
 			if !gap.initial() {
-				losses = append(losses, GapReport{KindLostOffsets, fmt.Sprintf("%s: %s", p.id(), gap), addMargin(cmp.Or(gap.Before, gap.Found), futureEvents)})
+				losses = append(losses, GapReport{KindLostOffsets, fmt.Sprintf("%s: %s", p.id(), gap), addMargin(cmp.Or(gap.Before, gap.Found), clock.Lead)})
 				continue
 			}
 			i := slices.IndexFunc(histories, func(h unreadHistory) bool { return h.topic == p.Topic && h.cause == gap.Cause })
@@ -101,11 +98,24 @@ func reportGaps(positions []Position) []GapReport {
 	return append(reports, losses...)
 }
 
-func addMargin(millis int64, margin time.Duration) time.Time {
+// gapTime returns the time at which to date a gap that is found now. Too early a
+// date would hide the gap from later ranges, so it is the latest that the present may be.
+func (r *Reader) gapTime() time.Time {
+	if r.options.Clock == nil {
+		return time.Now()
+	}
+	now := r.options.Clock()
+	if now.Latest == clock.Forever { // the machine's clock is behind the store's, by how much is unknown
+		return time.UnixMilli(now.Now)
+	}
+	return time.UnixMilli(now.Latest)
+}
+
+func addMargin(millis, margin int64) time.Time {
 	if millis == 0 {
 		return time.Time{}
 	}
-	return time.UnixMilli(millis).Add(margin)
+	return time.UnixMilli(millis + margin)
 }
 
 // unreadHistory sums a topic's initial gaps of one cause.

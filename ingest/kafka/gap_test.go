@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"counterd/base/clock"
 	"counterd/counters"
 	"counterd/ingest"
 	"counterd/ingest/kafka/wire"
@@ -173,4 +174,25 @@ func TestFormat1PositionsReportTheirInitialGap(t *testing.T) {
 	r.start()
 	r.await("a dated gap", func(s Status) bool { return strings.Contains(strings.Join(s.Notices, ""), "written before") })
 	r.endsAt(r.gaps(KindBeforeFirstRecord)[0], time.Now())
+}
+
+func TestAMachineClockThatIsBehindDoesNotShortenAGap(t *testing.T) {
+	r := fakeRig(t)
+	stored := time.Now().AddDate(0, 1, 0)
+	r.options.Clock = func() clock.Reading {
+		return clock.Reading{Now: stored.UnixMilli(), Passed: time.Now().UnixMilli(), Latest: clock.Forever}
+	}
+	r.create(1)
+	r.send(0, "gone gone")
+	r.trim(0, 2)
+	r.start()
+	r.expect("")
+	r.stop()
+	r.send(0, "lost")
+	r.trim(0, 3)
+	r.start()
+	r.expect("")
+	gaps := r.gaps(KindBeforeFirstRecord, KindLostOffsets)
+	r.endsAt(gaps[0], stored)
+	r.endsAt(gaps[1], stored.Add(24*time.Hour-time.Second))
 }

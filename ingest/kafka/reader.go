@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"counterd/base/clock"
 	"counterd/base/cores"
 	"counterd/counters"
 	"counterd/ingest"
@@ -30,6 +31,8 @@ type ReaderOptions struct {
 	// Group is the consumer group that shows the offsets to lag tools:
 	// "counterd." and the stream's name, if empty.
 	Group string
+	// Clock reads the store's clock, which dates gaps. If it is nil, the machine's does.
+	Clock func() clock.Reading
 }
 
 // Reader reads one stream.

@@ -90,7 +90,7 @@ func (r *Reader) Reposition(ctx context.Context, move Move) ([]Moved, error) {
 	}
 	for i, p := range chosen {
 		lead, _ := layout.Lead(p.id)
-		position := p.state().position.moveTo(moved[i].To, starts[p.id].At, ends[p.id].At, layout.Cluster, lead.TopicID)
+		position := p.state().position.moveTo(moved[i].To, starts[p.id].At, ends[p.id].At, layout.Cluster, lead.TopicID, r.gapTime())
 		if err := r.store(ctx, p, position, nil); err != nil {
 			return nil, err
 		}
@@ -146,12 +146,12 @@ func (r *Reader) choose(move Move, layout wire.Layout) ([]*partition, error) {
 }
 
 // moveTo returns the position at an offset of the given log, which runs from start to end.
-func (p Position) moveTo(offset, start, end int64, cluster string, id wire.TopicID) Position {
+func (p Position) moveTo(offset, start, end int64, cluster string, id wire.TopicID, now time.Time) Position {
 	switch {
 	case p.inOtherCluster(cluster) || p.replaced(id):
 		p.switchLog(cluster, id)
 		p.formerID = wire.TopicID{}
-		p.begin(offset, end, Unread, time.Now())
+		p.begin(offset, end, Unread, now)
 		p.Rewound++
 	case p.truncated && min(offset, p.agreed) < p.Offset:
 		p.rewind(min(offset, p.agreed))

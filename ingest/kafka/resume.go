@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"counterd/ingest/kafka/wire"
 )
@@ -98,7 +97,7 @@ func (f *fetcher) applyLeaderLog(ctx context.Context, a *assignment, found leade
 	if err != nil {
 		return err
 	}
-	position.dateGaps(time.Now())
+	position.dateGaps(f.gapTime())
 	if !bytes.Equal(position.appendTo(nil), old.appendTo(nil)) {
 		if err := f.store(ctx, a.partition, position, nil); err != nil {
 			return err

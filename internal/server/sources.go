@@ -91,7 +91,7 @@ func (s *sources) restart(client *kafka.Client, streams map[string]config.Source
 			err = flush(sink)
 		}
 		if err == nil {
-			src.reader, err = client.NewReader(sink, kafka.ReaderOptions{Stream: stream, Topics: settings.Topics, Latest: settings.Latest})
+			src.reader, err = client.NewReader(sink, kafka.ReaderOptions{Stream: stream, Topics: settings.Topics, Latest: settings.Latest, Clock: s.clock.Read})
 		}
 		if fail(err); err == nil {
 			next.running.Go(func() { fail(src.reader.Run(ctx)) })
