@@ -22,10 +22,11 @@ import (
 	"github.com/segmentio/kafka-go/sasl/plain"
 	"github.com/segmentio/kafka-go/sasl/scram"
 
+	"counterd/base/memory"
 	"counterd/ingest/kafka/wire"
 )
 
-// DefaultMemory is the memory budget of a [Config] that names none.
+// DefaultMemory is the limit on memory of a [Config] that names none.
 const DefaultMemory = 64 << 20
 
 // ErrLogin reports that a broker refused the user name or the password.
@@ -40,6 +41,8 @@ type Config struct {
 	// client's readers and replays. It is at least 8 MiB. One batch may take a
 	// quarter of it as stored, rounded down to a power of two, and the rest decoded.
 	Memory int64
+	// Share is the budget from which that memory is taken, for as long as it is in use. It may be nil.
+	Share  *memory.Share
 	Logger *slog.Logger // slog.Default if nil
 
 	// tick is how often a reader refreshes metadata. Its other delays are derived from it.
@@ -72,7 +75,7 @@ func NewClient(config Config) (*Client, error) {
 	return &Client{
 		wire: wire.NewClient(wire.Options{
 			Seeds: config.Brokers, TLS: config.TLS, SASL: mechanism,
-			Memory: cmp.Or(config.Memory, DefaultMemory), Timeout: 10 * time.Second,
+			Memory: cmp.Or(config.Memory, DefaultMemory), Share: config.Share, Timeout: 10 * time.Second,
 		}),
 		seeds: config.Brokers,
 		log:   cmp.Or(config.Logger, slog.Default()),

@@ -5,13 +5,14 @@ import (
 	"fmt"
 
 	"counterd/base/fault"
+	"counterd/base/memory"
 	"counterd/ingest/kafka"
 	"counterd/internal/config"
 )
 
 // newKafka returns a client that has not connected yet, or nil if there are no brokers.
-func (o *Options) newKafka(c *config.Config) (*kafka.Client, error) {
-	settings := kafka.Config{Brokers: c.Kafka.Brokers, Memory: o.kafkaMemory(), Logger: o.Log}
+func (o *Options) newKafka(c *config.Config, share *memory.Share) (*kafka.Client, error) {
+	settings := kafka.Config{Brokers: c.Kafka.Brokers, Memory: o.kafkaMemory(), Share: share, Logger: o.Log}
 	if len(o.Brokers) > 0 {
 		settings.Brokers = o.Brokers
 	}

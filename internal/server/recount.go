@@ -17,7 +17,7 @@ func (o *Options) recountMemory() int64 { return o.Memory / 8 }
 func (s *Server) startRecounts() (err error) {
 	s.recounts, err = recount.NewService(recount.Config{
 		Engine: s.engine, Ingest: s.ingest, Memory: s.options.recountMemory(), Log: s.options.Log,
-		Kafka:    func() (*kafka.Client, error) { return s.options.newKafka(s.applied.Load()) },
+		Kafka:    func() (*kafka.Client, error) { return s.options.newKafka(s.applied.Load(), s.budget.kafka) },
 		Switched: s.retryReload,
 		File: func() (counters.Definitions, error) {
 			rules, err := LoadRules(s.options.ConfigFile)

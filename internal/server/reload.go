@@ -47,7 +47,7 @@ func LoadRules(path string) (_ *Rules, err error) {
 	return &Rules{c, plan}, nil
 }
 
-func (o *Options) load() (s settings, err error) {
+func (o *Options) load(b budget) (s settings, err error) {
 	if s.Rules, err = LoadRules(o.ConfigFile); err != nil {
 		return s, err
 	}
@@ -57,7 +57,7 @@ func (o *Options) load() (s settings, err error) {
 	if s.search, err = search.Load(s.Config); err != nil {
 		return s, err
 	}
-	s.kafka, err = o.newKafka(s.Config)
+	s.kafka, err = o.newKafka(s.Config, b.kafka)
 	return s, err
 }
 
@@ -110,7 +110,7 @@ func (s *Server) Reload() error {
 }
 
 func (s *Server) reload() error {
-	next, err := s.options.load()
+	next, err := s.options.load(s.budget)
 	if err == nil {
 		// A confirmation was for the file as it stood at the start, not for later edits.
 		err = s.apply(next, false)

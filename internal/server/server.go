@@ -64,7 +64,7 @@ func Start(options Options) (*Server, error) {
 
 func (s *Server) start() error {
 	// What is most often wrong comes first, before the store is touched.
-	settings, err := s.options.load()
+	settings, err := s.options.load(s.budget)
 	if err != nil {
 		return err
 	}

@@ -20,6 +20,8 @@ import (
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/sasl"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"counterd/base/memory"
 )
 
 const clientID = "counterd"
@@ -29,10 +31,12 @@ var errUnsupported = errors.New("it offers no version")
 
 // Options say how to reach a cluster.
 type Options struct {
-	Seeds  []string
-	TLS    *tls.Config
-	SASL   sasl.Mechanism
+	Seeds []string
+	TLS   *tls.Config
+	SASL  sasl.Mechanism
+	// Memory limits what the client takes from Share. With a nil Share it has a budget of its own.
 	Memory int64
+	Share  *memory.Share
 	// Timeout is how long a broker may stay silent, beyond a fetch's own wait.
 	Timeout time.Duration
 }
@@ -40,7 +44,7 @@ type Options struct {
 // Client sends requests to the brokers of one cluster.
 type Client struct {
 	options Options
-	memory  *memory
+	memory  *allowances
 	life    context.Context
 	close   context.CancelFunc
 	dials   atomic.Uint64
@@ -53,7 +57,7 @@ type Client struct {
 
 // NewClient returns a client that connects when it is first used.
 func NewClient(options Options) *Client {
-	c := &Client{options: options, memory: newMemory(options.Memory), links: map[route]*link{}}
+	c := &Client{options: options, memory: newAllowances(options.Share, options.Memory), links: map[route]*link{}}
 	c.life, c.close = context.WithCancel(context.Background())
 	return c
 }

@@ -17,14 +17,19 @@ type Chunk struct {
 	Epoch int32
 }
 
+// shrinkAfter is large, since a batch that overflows the arena must be decompressed again.
+const shrinkAfter = 64
+
 // Decoder decodes one partition, on one goroutine at a time.
 type Decoder struct {
-	memory *memory
-	arena  int // what the last chunk needed, as the next is likely to
+	memory *allowances
+	// arena is the size to ask for. It doubles whenever a batch does not fit, and halves once
+	// shrinkAfter chunks in a row have used little of it. underused counts those chunks.
+	arena, underused int
 }
 
 // NewDecoder returns a decoder that shares the client's memory budget.
-func (c *Client) NewDecoder() *Decoder { return &Decoder{c.memory, minArena} }
+func (c *Client) NewDecoder() *Decoder { return &Decoder{memory: c.memory, arena: minArena} }
 
 // cursor is how far a part has been decoded.
 type cursor struct {
@@ -42,7 +47,7 @@ func (d *Decoder) Decode(ctx context.Context, part *Part, take func(Chunk) error
 	for at.next < part.Next {
 		first, _ := nextBatch(at.rest)
 		want := shape{records: (max(first.count()-1, 0)/recordStep + 1) * recordStep}
-		room := min(d.memory.decoding.size-want.cost(), maxArena)
+		room := min(d.memory.decoding.limit-want.cost(), maxArena)
 		if room < minArena {
 			return at.fail(first, fmt.Errorf("a batch of %d records is %w", first.count(), ErrTooLarge))
 		}
@@ -62,18 +67,24 @@ func (d *Decoder) Decode(ctx context.Context, part *Part, take func(Chunk) error
 		case err != nil:
 			return err
 		case failure == nil:
-			for d.arena > minArena && used < d.arena/4 {
-				d.arena /= 2
-			}
+			d.noteUse(used)
 		case !errors.Is(failure, ErrTooLarge):
 			return failure
 		case int64(want.arena) < room:
-			d.arena *= 2
+			d.arena, d.underused = 2*d.arena, 0
 		case at.next == from:
 			return failure
 		}
 	}
 	return nil
+}
+
+func (d *Decoder) noteUse(used int) {
+	if d.underused++; used >= d.arena/4 {
+		d.underused = 0
+	} else if d.underused == shrinkAfter {
+		d.arena, d.underused = max(d.arena/2, minArena), 0
+	}
 }
 
 func (at *cursor) fail(b batch, err error) error {

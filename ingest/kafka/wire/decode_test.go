@@ -23,7 +23,7 @@ var codecs = map[string]kgo.CompressionCodec{
 	"gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
 }
 
-func newDecoder(budget int64) *Decoder { return &Decoder{newMemory(budget), minArena} }
+func newDecoder(budget int64) *Decoder { return NewClient(Options{Memory: budget}).NewDecoder() }
 
 func discard(Chunk) error { return nil }
 
@@ -203,8 +203,8 @@ func TestABombStaysNearTheBudget(t *testing.T) {
 	for name, bomb := range bombs {
 		part := fetchedPart(0, bomb.bytes(), nil)
 		var err error
-		// This sums three attempts, each garbage before the next, and each with the codec's own 8 MiB.
-		if n := allocated(func() { err = newDecoder(budget).Decode(t.Context(), part, discard) }); n > 2*budget+3*8<<20 {
+		// This sums the attempts, each garbage before the next.
+		if n := allocated(func() { err = newDecoder(budget).Decode(t.Context(), part, discard) }); n > 2*budget+4<<20 {
 			t.Errorf("%s: allocated %d MiB", name, n>>20)
 		}
 		blocked, _ := errors.AsType[*BatchError](err)
@@ -267,7 +267,8 @@ func FuzzDecode(f *testing.F) {
 	})
 }
 
-func BenchmarkDecode(b *testing.B) {
+// adEvents returns 4,000 events of about 200 bytes.
+func adEvents() []string {
 	random := rand.New(rand.NewPCG(1, 1))
 	values := make([]string, 4000)
 	for i := range values {
@@ -275,6 +276,11 @@ func BenchmarkDecode(b *testing.B) {
 			`"ad":"a%[5]d","page":"/p/%d","user":"u%d","country":"CN","device":"tablet","cost":0.3300}`,
 			random.Uint64(), random.Uint64(), i/500, i%500*2, random.IntN(1000), random.IntN(1000), random.IntN(1e6))
 	}
+	return values
+}
+
+func BenchmarkDecode(b *testing.B) {
+	values := adEvents()
 	for _, shape := range []struct {
 		name  string
 		codec kgo.CompressionCodec

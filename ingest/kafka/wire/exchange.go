@@ -30,7 +30,7 @@ var formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))
 type exchange struct {
 	call
 	ctx      context.Context
-	memory   *memory
+	memory   *allowances
 	timeout  time.Duration
 	watchdog *time.Timer // cancels ctx
 

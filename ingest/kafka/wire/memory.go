@@ -5,82 +5,117 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
-	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
+
+	"counterd/base/memory"
 )
 
-// MinMemory is the smallest budget that holds a batch of Kafka's default maximum size.
+// MinMemory is the smallest limit that holds a batch of Kafka's default maximum size.
 const MinMemory = 8 << 20
 
-// ErrTooLarge reports a batch that cannot be read within the memory budget.
+// ErrTooLarge reports a batch that cannot be read within the client's limit on memory.
 var ErrTooLarge = errors.New("too large for the memory budget")
 
 const minBuffer = 16 << 10
 
-// memory divides the budget between responses and decoding. Decoding needs no
-// more response memory to finish, so the two can never wait for each other.
-// What is not in use sits in pools, which the garbage collector may empty.
-type memory struct {
-	responses, decoding share
+// allowances divides a client's limit between responses and decoding. Responses thus
+// leave room for the workspaces that decode them, and decoding needs no more responses.
+//
+// Clients share a budget but not their limits: a recount must be able to read
+// while the live readers are blocked in their sinks, with all that they may hold.
+type allowances struct {
+	responses, decoding allowance
 }
 
-type share struct {
-	size  int64
+// allowance takes memory for one purpose from a share of the server's budget, up to a limit.
+type allowance struct {
+	limit int64
 	free  *semaphore.Weighted
-	pools sync.Map // of *sync.Pool, by the size or shape of what they hold
+	share *memory.Share
+	take  func(context.Context, int64) error // waits for bytes of share
+	held  atomic.Int64
 }
 
-func newMemory(budget int64) *memory {
-	budget = max(budget, MinMemory)
-	m := &memory{}
-	m.responses.size = 1 << (bits.Len64(uint64(budget/4)) - 1)
-	m.decoding.size = budget - m.responses.size
-	m.responses.free = semaphore.NewWeighted(m.responses.size)
-	m.decoding.free = semaphore.NewWeighted(m.decoding.size)
-	return m
-}
-
-func (s *share) pool(key any) *sync.Pool {
-	pool, ok := s.pools.Load(key)
-	if !ok {
-		pool, _ = s.pools.LoadOrStore(key, new(sync.Pool))
+func newAllowances(share *memory.Share, limit int64) *allowances {
+	limit = max(limit, MinMemory)
+	if share == nil {
+		share = memory.NewBudget(limit).Share(limit)
 	}
-	return pool.(*sync.Pool)
+	responses := int64(1) << (bits.Len64(uint64(limit/4)) - 1)
+	return &allowances{
+		responses: allowance{limit: responses, free: semaphore.NewWeighted(responses), share: share, take: share.Start},
+		decoding:  allowance{limit: limit - responses, free: semaphore.NewWeighted(limit - responses), share: share, take: share.Extend},
+	}
+}
+
+// acquire waits for n bytes, which must be within the limit.
+func (a *allowance) acquire(ctx context.Context, n int64) error {
+	if err := a.free.Acquire(ctx, n); err != nil {
+		return err
+	}
+	for {
+		patient, cancel := context.WithTimeout(ctx, memory.Patience)
+		err := a.take(patient, n)
+		cancel()
+		switch {
+		case err == nil:
+			a.held.Add(n)
+			return nil
+		case ctx.Err() != nil:
+			a.free.Release(n)
+			return ctx.Err()
+		case a.held.CompareAndSwap(0, n):
+			// Whoever holds the budget may be waiting for these very records, as a
+			// recount does. So one holder at a time may overdraw it.
+			a.share.Add(n)
+			return nil
+		}
+	}
+}
+
+func (a *allowance) release(n int64) {
+	a.held.Add(-n)
+	a.share.Add(-n)
+	a.free.Release(n)
 }
 
 // fetchBytes is how much a fetch asks for: four responses fit, each with its framing.
-func (m *memory) fetchBytes() int32 {
-	return int32(min(m.responses.size/4, 4<<20) / 16 * 15)
+func (m *allowances) fetchBytes() int32 {
+	return int32(min(m.responses.limit/4, 4<<20) / 16 * 15)
 }
 
 // buffer holds a response. Its length is a power of two.
 type buffer struct {
 	bytes []byte
-	share *share
-	pool  *sync.Pool
+	owner *allowance
 }
 
+var idleBuffers freeList[int, buffer] // by length
+
 // buffer waits until a response of the given size fits.
-func (m *memory) buffer(ctx context.Context, size int64) (*buffer, error) {
-	if size > m.responses.size {
+func (m *allowances) buffer(ctx context.Context, size int64) (*buffer, error) {
+	if size > m.responses.limit {
 		return nil, fmt.Errorf("a batch of about %d KiB is %w, which holds one of up to %d KiB",
-			size>>10, ErrTooLarge, m.responses.size>>10)
+			size>>10, ErrTooLarge, m.responses.limit>>10)
 	}
-	class := bits.Len64(uint64(max(size, minBuffer) - 1))
-	if err := m.responses.free.Acquire(ctx, 1<<class); err != nil {
+	length := 1 << bits.Len64(uint64(max(size, minBuffer)-1))
+	if err := m.responses.acquire(ctx, int64(length)); err != nil {
 		return nil, err
 	}
-	pool := m.responses.pool(class)
-	if b, ok := pool.Get().(*buffer); ok {
-		return b, nil
+	b := idleBuffers.get(length)
+	if b == nil {
+		b = &buffer{bytes: make([]byte, length)}
 	}
-	return &buffer{make([]byte, 1<<class), &m.responses, pool}, nil
+	b.owner = &m.responses
+	return b, nil
 }
 
 func (b *buffer) release() {
 	if b != nil {
-		b.pool.Put(b)
-		b.share.free.Release(int64(len(b.bytes)))
+		owner, length := b.owner, len(b.bytes) // another goroutine may take b at once
+		idleBuffers.put(length, b)
+		owner.release(int64(length))
 	}
 }

@@ -37,7 +37,7 @@ func (w *workspace) decode(b batch, at *cursor) error {
 	records := []byte(b[batchHeader:])
 	if b.is(compressed) {
 		var err error
-		if records, err = w.Decompress(records, b.codec()); err != nil {
+		if records, err = w.decompress(records, b.codec()); err != nil {
 			return w.explain(fmt.Errorf("cannot decompress it: %w", err))
 		}
 	}
@@ -103,7 +103,7 @@ func varint(in []byte, at int) (value int64, next int) {
 
 // decodeLegacy reads a message set from before Kafka 0.11, which has no transactions.
 func (w *workspace) decodeLegacy(b batch, from int64) error {
-	result, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: from}, &kmsg.FetchResponseTopicPartition{RecordBatches: b}, w, nil)
+	result, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: from}, &kmsg.FetchResponseTopicPartition{RecordBatches: b}, legacyDecompressor{w}, nil)
 	if result.Err != nil {
 		return w.explain(result.Err)
 	}
@@ -114,8 +114,8 @@ func (w *workspace) decodeLegacy(b batch, from int64) error {
 }
 
 func (w *workspace) explain(err error) error {
-	if _, tooLarge := errors.AsType[*kgo.ErrDecompressTooLarge](err); tooLarge || errors.Is(err, kgo.ErrMaxDecompress) {
-		return fmt.Errorf("its batch expands to over %d KiB, which is %w", w.batchBytes()>>10, ErrTooLarge)
+	if _, tooLarge := errors.AsType[*kgo.ErrDecompressTooLarge](err); tooLarge || errors.Is(err, errNoRoom) {
+		return fmt.Errorf("its batch expands to over %d KiB, which is %w", w.arena>>10, ErrTooLarge)
 	}
 	return fmt.Errorf("its batch is corrupt: %w", err)
 }
