@@ -13,7 +13,8 @@ import (
 	v1 "counterd/api/counterd/v1"
 	"counterd/base/fault"
 	"counterd/base/version"
-	"counterd/counters"
+	"counterd/counters/event"
+	"counterd/counters/rollup"
 	"counterd/engine"
 	"counterd/ingest"
 )
@@ -70,10 +71,10 @@ func (s *AdminService) GetStatus(context.Context, *v1.GetStatusRequest) (*v1.Get
 func (s *AdminService) ListRollups(context.Context, *v1.ListRollupsRequest) (*v1.ListRollupsResponse, error) {
 	reply := new(v1.ListRollupsResponse)
 	for _, table := range s.Engine.Tables() {
-		if !counters.IsRollup(table) || table.Hidden() {
+		if !rollup.IsRollup(table) || table.Hidden() {
 			continue
 		}
-		rollup, err := counters.RollupOf(table)
+		rollup, err := rollup.Of(table)
 		if err != nil {
 			return nil, err
 		}
@@ -138,7 +139,7 @@ func (s *AdminService) Reposition(ctx context.Context, request *v1.RepositionReq
 	return s.Sources.Reposition(ctx, request)
 }
 
-func describeRejects(stream string, rejects []counters.Reject) (described []*v1.Reject) {
+func describeRejects(stream string, rejects []event.Reject) (described []*v1.Reject) {
 	for _, r := range rejects {
 		described = append(described, &v1.Reject{
 			Stream: stream, Source: r.Source, Reader: validText(r.Reader), Offset: r.Offset, Time: Timestamp(r.Time),

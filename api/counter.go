@@ -8,7 +8,9 @@ import (
 
 	v1 "counterd/api/counterd/v1"
 	"counterd/base/fault"
-	"counterd/counters"
+	"counterd/counters/event"
+	"counterd/counters/query"
+	"counterd/counters/rules"
 	"counterd/engine"
 	"counterd/ingest"
 )
@@ -73,7 +75,7 @@ func (s *CounterService) streamsFeeding(request *v1.GetCountersRequest) (names [
 		def := stream.Definition()
 		if len(tables) == 0 ||
 			slices.ContainsFunc(def.Def.Tables, func(table string) bool { return tables[table] }) ||
-			slices.ContainsFunc(def.Rules, func(rule *counters.Rule) bool { return tables[rule.Name] }) {
+			slices.ContainsFunc(def.Rules, func(rule *rules.Rule) bool { return tables[rule.Name] }) {
 			names = append(names, def.Name)
 		}
 	}
@@ -95,7 +97,7 @@ func readCounters(e *engine.Engine, list *v1.CounterList, requests ...*v1.GetCou
 	}
 	replies = newMessages[v1.GetCounterResponse](len(requests))
 	counts, inexact := make([]int64, len(refs)), -1
-	err = counters.Read(e, refs, func(i int, figure counters.Figure, found bool) {
+	err = query.Read(e, refs, func(i int, figure query.Figure, found bool) {
 		if counts[i] = figure.Count; i >= len(requests) {
 			if !figure.Whole || figure.Estimated {
 				inexact = i
@@ -134,7 +136,7 @@ func (s *CounterService) Track(ctx context.Context, request *v1.TrackRequest) (*
 	return describeOutcome(request.Stream, outcome), nil
 }
 
-func describeOutcome(stream string, outcome *counters.Outcome) *v1.TrackResponse {
+func describeOutcome(stream string, outcome *event.Outcome) *v1.TrackResponse {
 	return &v1.TrackResponse{
 		Received: outcome.Received, Counted: outcome.Counted, Rejected: outcome.Rejected,
 		Duplicates: outcome.Duplicates, Skipped: outcome.Skipped, Rejects: describeRejects(stream, outcome.Rejects),

@@ -11,8 +11,11 @@ import (
 
 	v1 "counterd/api/counterd/v1"
 	"counterd/base/fault"
-	"counterd/counters"
 	"counterd/counters/bucket"
+	"counterd/counters/owned"
+	"counterd/counters/query"
+	"counterd/counters/rollup"
+	"counterd/counters/rules"
 	"counterd/engine"
 	"counterd/engine/scan"
 )
@@ -23,12 +26,12 @@ const maxExportWait = time.Hour
 // ExportRollup implements FileService.
 func (s *FileService) ExportRollup(ctx context.Context, request *v1.ExportRollupRequest, stream *connect.ServerStream[v1.ExportRollupResponse]) error {
 	asked := cmp.Or(request.Query, new(v1.QueryRequest))
-	query, err := readQuery(asked)
+	q, err := readQuery(asked)
 	if err != nil {
 		return err
 	}
-	query.StartGroup, query.StopGroup = request.StartGroup, request.StopGroup
-	source, err := streamOf(s.Engine, query.Rollup)
+	q.StartGroup, q.StopGroup = request.StartGroup, request.StopGroup
+	source, err := streamOf(s.Engine, q.Rollup)
 	if err != nil {
 		return err
 	}
@@ -49,15 +52,15 @@ func (s *FileService) ExportRollup(ctx context.Context, request *v1.ExportRollup
 	}
 	defer view.Close()
 	x := &rollupExport{stream: stream, keys: request.Keys, reply: new(v1.ExportRollupResponse)}
-	if x.rollup, x.table, err = counters.FindRollup(view, query.Rollup); err != nil {
+	if x.rollup, x.table, err = rollup.Find(view, q.Rollup); err != nil {
 		return err
 	}
-	x.reply.Zone = cmp.Or(query.Zone, x.rollup.Def.Zone, "UTC")
-	var result *counters.Result
+	x.reply.Zone = cmp.Or(q.Zone, x.rollup.Def.Zone, "UTC")
+	var result *query.Result
 	if request.Scan != nil {
-		result, err = x.scanned(ctx, view, query, request.Scan)
+		result, err = x.scanned(ctx, view, q, request.Scan)
 	} else {
-		result, err = x.queried(ctx, view, query)
+		result, err = x.queried(ctx, view, q)
 	}
 	if err != nil {
 		return err
@@ -78,11 +81,11 @@ func (s *FileService) ExportRollup(ctx context.Context, request *v1.ExportRollup
 // rollupExport turns rows into the messages of a reply.
 type rollupExport struct {
 	stream *connect.ServerStream[v1.ExportRollupResponse]
-	rollup *counters.Rollup
+	rollup *rollup.Stored
 	table  *engine.Table
 	keys   bool
 	// shape names the columns, once they have been described. sized adds one for the bucket's size.
-	shape *counters.Result
+	shape *query.Result
 	sized bool
 
 	reply     *v1.ExportRollupResponse
@@ -99,13 +102,13 @@ func (x *rollupExport) note(format string, args ...any) {
 }
 
 // queried exports the rows of a query.
-func (x *rollupExport) queried(ctx context.Context, view *engine.View, query counters.Query) (*counters.Result, error) {
-	if len(query.GroupBy) == 0 {
-		query.GroupBy = x.rollup.Def.By
+func (x *rollupExport) queried(ctx context.Context, view *engine.View, q query.Query) (*query.Result, error) {
+	if len(q.GroupBy) == 0 {
+		q.GroupBy = x.rollup.Def.By
 	}
-	query.Every = cmp.Or(query.Every, x.rollup.Sizes[0].String())
-	size, _ := bucket.ParseSize(query.Every) // the query refuses a bad one
-	result, err := counters.StreamQuery(ctx, view, query, func(result *counters.Result, row *counters.Row) error {
+	q.Every = cmp.Or(q.Every, x.rollup.Sizes[0].String())
+	size, _ := bucket.ParseSize(q.Every) // the q refuses a bad one
+	result, err := query.Stream(ctx, view, q, func(result *query.Result, row *query.Row) error {
 		x.describe(result)
 		return x.add(size, row)
 	})
@@ -113,15 +116,15 @@ func (x *rollupExport) queried(ctx context.Context, view *engine.View, query cou
 		return nil, err
 	}
 	x.describe(result)
-	if _, expires := x.rollup.Def.Keep[query.Every]; expires && query.From == "" && !result.From.IsZero() {
+	if _, expires := x.rollup.Def.Keep[q.Every]; expires && q.From == "" && !result.From.IsZero() {
 		x.note("exported from %s, the oldest %s bucket kept", spellTime(result.From), size)
 	}
 	return result, nil
 }
 
 // scanned exports the stored rows that a scan finds.
-func (x *rollupExport) scanned(ctx context.Context, view *engine.View, query counters.Query, request *v1.ScanRequest) (*counters.Result, error) {
-	if len(query.Where)+len(query.GroupBy) > 0 || query.From+query.To+query.Every+query.Zone+query.StartGroup+query.StopGroup != "" {
+func (x *rollupExport) scanned(ctx context.Context, view *engine.View, q query.Query, request *v1.ScanRequest) (*query.Result, error) {
+	if len(q.Where)+len(q.GroupBy) > 0 || q.From+q.To+q.Every+q.Zone+q.StartGroup+q.StopGroup != "" {
 		return nil, fault.Invalid.Errorf("choose a rollup's rows either as a scan does, by stored row and filter, or as a query does, by time and group; not both")
 	}
 	spec, err := readScan(request)
@@ -129,20 +132,20 @@ func (x *rollupExport) scanned(ctx context.Context, view *engine.View, query cou
 		return nil, err
 	}
 	// A query that matches no group checks the counters, and knows their gaps.
-	query.Where = map[string][]*string{}
+	q.Where = map[string][]*string{}
 	for _, field := range x.rollup.Def.By {
-		query.Where[field] = nil
+		q.Where[field] = nil
 	}
-	shape, err := counters.StreamQuery(ctx, view, query, func(*counters.Result, *counters.Row) error { return nil })
+	shape, err := query.Stream(ctx, view, q, func(*query.Result, *query.Row) error { return nil })
 	if err != nil {
 		return nil, err
 	}
 	shape.GroupBy, shape.Series, x.sized = x.rollup.Def.By, x.rollup.Sizes[0] != bucket.Total, len(x.rollup.Sizes) > 1
 	x.describe(shape)
 
-	reader, row := counters.Reader{View: view}, counters.Row{Values: make([]counters.Figure, len(shape.Counters))}
+	reader, row := query.Reader{View: view}, query.Row{Values: make([]query.Figure, len(shape.Counters))}
 	spec.FirstCellOnly = true
-	if spec.Except, err = counters.ExpiredRows(view, x.table); err != nil {
+	if spec.Except, err = rollup.ExpiredRows(view, x.table); err != nil {
 		return nil, err
 	}
 	_, err = scan.Run(ctx, view, x.table, spec, func(cell *engine.Cell, _ bool) error {
@@ -152,7 +155,7 @@ func (x *rollupExport) scanned(ctx context.Context, view *engine.View, query cou
 			return err
 		}
 		for i, counter := range shape.Counters {
-			if row.Values[i], _, err = reader.Get(x.table.Name, name, counters.Family+":"+counter.Name); err != nil {
+			if row.Values[i], _, err = reader.Get(x.table.Name, name, owned.Family+":"+counter.Name); err != nil {
 				return err
 			}
 		}
@@ -163,7 +166,7 @@ func (x *rollupExport) scanned(ctx context.Context, view *engine.View, query cou
 }
 
 // describe puts the columns in the first message.
-func (x *rollupExport) describe(shape *counters.Result) {
+func (x *rollupExport) describe(shape *query.Result) {
 	if x.shape != nil {
 		return
 	}
@@ -193,7 +196,7 @@ func (x *rollupExport) describe(shape *counters.Result) {
 	}
 }
 
-func (x *rollupExport) add(size bucket.Size, row *counters.Row) error {
+func (x *rollupExport) add(size bucket.Size, row *query.Row) error {
 	var out *v1.ExportRow
 	x.reply.Rows, out = extend(x.reply.Rows)
 	out.Values, out.Missing = out.Values[:0], out.Missing[:0]
@@ -222,8 +225,8 @@ func (x *rollupExport) add(size bucket.Size, row *counters.Row) error {
 		}
 	}
 	if x.keys {
-		key := counters.RowKey{Size: size, Start: row.Time.Unix(), Group: row.Group}
-		out.Key = string(counters.AppendRow(nil, bucket.Calendar{Zone: row.Time.Location()}, key))
+		key := rules.RowKey{Size: size, Start: row.Time.Unix(), Group: row.Group}
+		out.Key = string(rules.AppendRow(nil, bucket.Calendar{Zone: row.Time.Location()}, key))
 	}
 	if x.size += len(out.Key); x.size < scanMessageBytes {
 		return nil

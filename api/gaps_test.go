@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"counterd/counters"
+	"counterd/counters/query"
 	"counterd/engine/enginetest"
 	"counterd/ingest/kafka"
 	"counterd/internal/ingesttest"
@@ -15,7 +15,7 @@ func TestALossBeforeTheOldestBucketIsAGap(t *testing.T) {
 	rig.Send("s", rig.Chunk("t/0", 0, `{}`))
 	losses := []kafka.GapReport{{Message: "lost", Until: enginetest.Start.Add(-72 * time.Hour)}}
 	for from, want := range map[string]int{"": 1, "2026-12-01": 1, "2026-12-10": 0} {
-		result, err := rig.Query(counters.Query{Rollup: "r", From: from})
+		result, err := rig.Query(query.Query{Rollup: "r", From: from})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -12,7 +12,7 @@ import (
 
 	v1 "counterd/api/counterd/v1"
 	"counterd/base/fault"
-	"counterd/counters"
+	"counterd/counters/event"
 	"counterd/engine"
 	"counterd/ingest"
 	"counterd/ingest/files"
@@ -110,7 +110,7 @@ func (s *FileService) Import(ctx context.Context, upload *connect.ClientStream[v
 func (s *FileService) addChunks(ctx context.Context, upload *connect.ClientStream[v1.ImportRequest], file *ingest.Import) (err error) {
 	type received struct {
 		*v1.FileChunk
-		records []counters.Record
+		records []event.Record
 	}
 	chunks := make(chan received)
 	adding, failed := errgroup.WithContext(ctx)
@@ -122,7 +122,7 @@ func (s *FileService) addChunks(ctx context.Context, upload *connect.ClientStrea
 		}
 		return nil
 	})
-	var reading, summing []counters.Record
+	var reading, summing []event.Record
 	for more := true; more; more = failed.Err() == nil && upload.Receive() {
 		if reading, err = s.readChunk(reading[:0], upload.Msg().Chunk); err != nil {
 			break
@@ -137,7 +137,7 @@ func (s *FileService) addChunks(ctx context.Context, upload *connect.ClientStrea
 	return cmp.Or(adding.Wait(), err)
 }
 
-func (s *FileService) readChunk(records []counters.Record, chunk *v1.FileChunk) ([]counters.Record, error) {
+func (s *FileService) readChunk(records []event.Record, chunk *v1.FileChunk) ([]event.Record, error) {
 	switch {
 	case chunk.GetTime() <= 0 || chunk.GetTime() > s.Engine.Clock().Read().Latest+time.Hour.Milliseconds():
 		return nil, fault.Invalid.Errorf("a chunk needs a time that is not ahead of the server's clock")

@@ -15,7 +15,9 @@ import (
 	v1 "counterd/api/counterd/v1"
 	"counterd/base/cores"
 	"counterd/base/fault"
-	"counterd/counters"
+	"counterd/counters/query"
+	"counterd/counters/rollup"
+	"counterd/counters/rules"
 	"counterd/engine"
 	"counterd/ingest/kafka"
 )
@@ -34,7 +36,7 @@ func (s *querySlots) acquire(ctx context.Context) error {
 
 // Query implements CounterService.
 func (s *CounterService) Query(ctx context.Context, request *v1.QueryRequest) (*v1.QueryResponse, error) {
-	query, err := readQuery(request)
+	q, err := readQuery(request)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +61,7 @@ func (s *CounterService) Query(ctx context.Context, request *v1.QueryRequest) (*
 		return nil, err
 	}
 	defer view.Close()
-	result, err := counters.RunQuery(ctx, view, query)
+	result, err := query.Run(ctx, view, q)
 	if err != nil {
 		return nil, err
 	}
@@ -79,15 +81,15 @@ func streamOf(e *engine.Engine, name string) (string, error) {
 		return "", err
 	}
 	defer view.Close()
-	rollup, _, err := counters.FindRollup(view, name)
+	rollup, _, err := rollup.Find(view, name)
 	if err != nil {
 		return "", err
 	}
 	return rollup.Def.Stream, nil
 }
 
-func readQuery(request *v1.QueryRequest) (counters.Query, error) {
-	query := counters.Query{
+func readQuery(request *v1.QueryRequest) (query.Query, error) {
+	q := query.Query{
 		Rollup: request.Rollup, Counters: request.Counters, GroupBy: request.GroupBy, Where: map[string][]*string{},
 		From: request.From, To: request.To, Every: request.Every, Zone: request.Zone,
 		OrderBy: request.OrderBy, Limit: int(request.Limit), Fill: request.Fill, PageToken: request.PageToken,
@@ -101,12 +103,12 @@ func readQuery(request *v1.QueryRequest) (counters.Query, error) {
 		for i, value := range values {
 			var err error
 			if texts[i], err = readWhereValue(value); err != nil {
-				return query, fmt.Errorf("where %.100q: %w", field, err)
+				return q, fmt.Errorf("where %.100q: %w", field, err)
 			}
 		}
-		query.Where[field] = texts
+		q.Where[field] = texts
 	}
-	return query, nil
+	return q, nil
 }
 
 // readWhereValue returns a value's text, or nil for the missing value.
@@ -136,7 +138,7 @@ func spellTime(t time.Time) string {
 }
 
 // describeRows lets rows share their times and groups, so the rows must not be changed.
-func describeRows(result *counters.Result) []*v1.QueryRow {
+func describeRows(result *query.Result) []*v1.QueryRow {
 	rows := newMessages[v1.QueryRow](len(result.Rows))
 	groups := groupMaps{fields: result.GroupBy}
 	if result.Series && len(rows) > 0 && !result.Rows[0].Time.Equal(result.Rows[len(rows)-1].Time) {
@@ -172,7 +174,7 @@ type groupMaps struct {
 	key  []byte
 }
 
-func (g *groupMaps) describe(group []counters.GroupValue) map[string]string {
+func (g *groupMaps) describe(group []rules.GroupValue) map[string]string {
 	g.key = g.key[:0]
 	for field, value := range group {
 		if !value.Missing {
@@ -196,7 +198,7 @@ func (g *groupMaps) describe(group []counters.GroupValue) map[string]string {
 	return described
 }
 
-func describeGaps(result *counters.Result, losses []kafka.GapReport) (gaps []*v1.Gap) {
+func describeGaps(result *query.Result, losses []kafka.GapReport) (gaps []*v1.Gap) {
 	for _, gap := range result.Gaps {
 		described := &v1.Gap{Kind: gap.Kind, Counter: gap.Counter, Message: gap.Message}
 		if gap.Events > 0 {

@@ -6,27 +6,28 @@ import (
 	"testing"
 	"time"
 
-	"counterd/counters"
+	"counterd/counters/query"
+	"counterd/counters/rules"
 )
 
 func TestRowsOfASeriesKeepTheirOwnGroupAndTime(t *testing.T) {
-	missing := counters.GroupValue{Missing: true}
+	missing := rules.GroupValue{Missing: true}
 	groups := []struct {
-		values []counters.GroupValue
+		values []rules.GroupValue
 		want   map[string]string
 	}{
-		{[]counters.GroupValue{{Text: "x"}, {Text: "y"}}, map[string]string{"a": "x", "b": "y"}},
-		{[]counters.GroupValue{{Text: "xy"}, {}}, map[string]string{"a": "xy", "b": ""}},
-		{[]counters.GroupValue{{Text: "xy"}, missing}, map[string]string{"a": "xy"}},
-		{[]counters.GroupValue{missing, {Text: "xy"}}, map[string]string{"b": "xy"}},
-		{[]counters.GroupValue{missing, missing}, nil},
+		{[]rules.GroupValue{{Text: "x"}, {Text: "y"}}, map[string]string{"a": "x", "b": "y"}},
+		{[]rules.GroupValue{{Text: "xy"}, {}}, map[string]string{"a": "xy", "b": ""}},
+		{[]rules.GroupValue{{Text: "xy"}, missing}, map[string]string{"a": "xy"}},
+		{[]rules.GroupValue{missing, {Text: "xy"}}, map[string]string{"b": "xy"}},
+		{[]rules.GroupValue{missing, missing}, nil},
 	}
 	times := []string{"2026-03-01T10:00:00Z", "2026-03-01T11:00:00Z", "2026-03-01T10:00:00Z"}
-	result := &counters.Result{Series: true, GroupBy: []string{"a", "b"}}
+	result := &query.Result{Series: true, GroupBy: []string{"a", "b"}}
 	for _, text := range times {
 		at, _ := time.Parse(time.RFC3339, text)
 		for _, group := range groups {
-			result.Rows = append(result.Rows, counters.Row{Time: at, Group: group.values})
+			result.Rows = append(result.Rows, query.Row{Time: at, Group: group.values})
 		}
 	}
 	for i, row := range describeRows(result) {
@@ -37,19 +38,19 @@ func TestRowsOfASeriesKeepTheirOwnGroupAndTime(t *testing.T) {
 }
 
 func BenchmarkDescribeRows(b *testing.B) {
-	for _, groups := range []int{100, 1000, counters.PageRows} {
-		result := &counters.Result{Series: true, GroupBy: []string{"campaign"}}
+	for _, groups := range []int{100, 1000, query.PageRows} {
+		result := &query.Result{Series: true, GroupBy: []string{"campaign"}}
 		for _, name := range []string{"clicks", "views", "cost"} {
-			counter := new(counters.Counter)
+			counter := new(rules.Counter)
 			counter.Name = name
 			result.Counters = append(result.Counters, counter)
 		}
-		for i := range counters.PageRows {
-			figure := counters.Figure{Valid: true, Whole: true, Count: int64(i % 300)}
-			result.Rows = append(result.Rows, counters.Row{
+		for i := range query.PageRows {
+			figure := query.Figure{Valid: true, Whole: true, Count: int64(i % 300)}
+			result.Rows = append(result.Rows, query.Row{
 				Time:   time.Unix(int64(i/groups)*3600, 0).UTC(),
-				Group:  []counters.GroupValue{{Text: "campaign-" + strconv.Itoa(i%groups)}},
-				Values: []counters.Figure{figure, figure, figure},
+				Group:  []rules.GroupValue{{Text: "campaign-" + strconv.Itoa(i%groups)}},
+				Values: []query.Figure{figure, figure, figure},
 			})
 		}
 		b.Run("groups="+strconv.Itoa(groups), func(b *testing.B) {

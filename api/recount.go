@@ -8,7 +8,6 @@ import (
 
 	v1 "counterd/api/counterd/v1"
 	"counterd/base/fault"
-	"counterd/counters"
 	"counterd/ingest/files"
 	"counterd/ingest/recount"
 )
@@ -79,7 +78,7 @@ func replayProgress(p recount.Progress) *v1.ReplayProgress {
 	return message
 }
 
-func bucketRuns(runs []counters.Buckets) *v1.BucketRuns {
+func bucketRuns(runs []recount.Buckets) *v1.BucketRuns {
 	shown := runs[:min(len(runs), maxBucketRuns)]
 	message := &v1.BucketRuns{Omitted: int64(len(runs) - len(shown))}
 	for _, run := range shown {

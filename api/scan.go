@@ -9,7 +9,7 @@ import (
 
 	v1 "counterd/api/counterd/v1"
 	"counterd/base/fault"
-	"counterd/counters"
+	"counterd/counters/rollup"
 	"counterd/engine"
 	"counterd/engine/scan"
 )
@@ -106,11 +106,11 @@ func (s *TableService) scan(ctx context.Context, name string, spec scan.Spec, vi
 		return 0, err
 	}
 	defer view.Close()
-	if spec.Except, err = counters.ExpiredRows(view, table); err != nil {
+	if spec.Except, err = rollup.ExpiredRows(view, table); err != nil {
 		return 0, err
 	}
-	if counters.IsRollup(table) && spec.Start != "" && spec.Stop == spec.Start+"\x00" { // a read of one row, which must be one that it can have
-		rollup, err := counters.RollupOf(table)
+	if rollup.IsRollup(table) && spec.Start != "" && spec.Stop == spec.Start+"\x00" { // a read of one row, which must be one that it can have
+		rollup, err := rollup.Of(table)
 		if err == nil {
 			_, err = rollup.ParseRow(spec.Start)
 		}

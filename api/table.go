@@ -9,7 +9,7 @@ import (
 	v1 "counterd/api/counterd/v1"
 	"counterd/base/fault"
 	"counterd/base/limits"
-	"counterd/counters"
+	"counterd/counters/rollup"
 	"counterd/engine"
 )
 
@@ -100,13 +100,13 @@ func (s *TableService) AlterTable(_ context.Context, request *v1.AlterTableReque
 
 // checkRollupChange refuses what would stop a rollup's stream from writing to it.
 func checkRollupChange(table *engine.Table, request *v1.AlterTableRequest) error {
-	if !counters.IsRollup(table) {
+	if !rollup.IsRollup(table) {
 		return nil
 	}
 	if len(request.SetFamilies)+len(request.DropFamilies) > 0 {
 		return fault.Precondition.Errorf("table %q is a rollup, whose family cannot change; keep: in the config sets its retention", table.Name)
 	}
-	rollup, err := counters.RollupOf(table)
+	rollup, err := rollup.Of(table)
 	if err == nil && request.GetDisabled() && !rollup.Retired {
 		return fault.Precondition.Errorf("rollup %q is still in the config; remove it there first", table.Name)
 	}
@@ -139,8 +139,8 @@ func (s *TableService) TruncateTable(_ context.Context, request *v1.TruncateTabl
 
 // DropTable implements TableService.
 func (s *TableService) DropTable(_ context.Context, request *v1.DropTableRequest) (*v1.DropTableResponse, error) {
-	if table, err := s.Engine.Table(request.Table); err == nil && counters.IsRollup(table) && !table.Hidden() {
-		return &v1.DropTableResponse{}, counters.DropRollup(s.Engine, request.Table)
+	if table, err := s.Engine.Table(request.Table); err == nil && rollup.IsRollup(table) && !table.Hidden() {
+		return &v1.DropTableResponse{}, rollup.Drop(s.Engine, request.Table)
 	}
 	return &v1.DropTableResponse{}, s.Engine.DropTable(request.Table, "")
 }

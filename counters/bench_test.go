@@ -7,6 +7,10 @@ import (
 	"time"
 
 	"counterd/counters"
+	"counterd/counters/event"
+	"counterd/counters/owned"
+	"counterd/counters/rollup"
+	"counterd/counters/rules"
 	"counterd/engine"
 	"counterd/internal/config"
 	"counterd/loadtest/workload"
@@ -33,39 +37,39 @@ func benchmarkCount(b *testing.B, w *workload.Workload) {
 	}
 	parsed, err := config.Parse("counterd.yaml", []byte(w.Config("events", "")))
 	must(err)
-	plan, err := counters.Compile(parsed.Definitions)
+	plan, err := rules.Compile(parsed.Definitions)
 	must(err)
 	e, err := engine.Open(b.TempDir(), engine.Options{Logger: slog.New(slog.DiscardHandler)})
 	must(err)
 	defer e.Close()
-	must(counters.Apply(e, plan, counters.ApplyOptions{}))
-	writer, err := counters.NewWriter(e, plan.Streams["ads"], 32<<20)
+	must(rollup.Apply(e, plan, rollup.ApplyOptions{}))
+	writer, err := counters.NewWriter(e, plan.Streams["ads"], 0, 32<<20)
 	must(err)
 	defer writer.Close()
 
 	const batch, chunk = 500_000, 1000
-	summers := []*counters.Summer{writer.NewSummer()}
-	records := make([]counters.Record, chunk)
+	parts := []*counters.Part{writer.NewPart()}
+	records := make([]event.Record, chunk)
 	var committing time.Duration
 	var chunks []time.Duration
-	var outcome counters.Outcome
+	var outcome event.Outcome
 	for next := 0; b.Loop(); {
 		for range batch / chunk {
 			for i := range records {
-				records[i] = counters.Record{Value: w.AppendJSON(records[i].Value[:0], next), Time: e.Now()}
+				records[i] = event.Record{Value: w.AppendJSON(records[i].Value[:0], next), Time: e.Now()}
 				next++
 			}
 			start := time.Now()
-			must(summers[0].Add(counters.Origin{Source: "kafka", Reader: "events/0"}, records, &outcome))
+			must(parts[0].Add(event.Origin{Source: "kafka", Reader: "events/0"}, records, &outcome, nil))
 			chunks = append(chunks, time.Since(start))
 		}
 		start := time.Now()
 		writer.Seal()
 		must(writer.Tend(0))
-		_, err := e.Commit(&engine.Batch{Owner: counters.Owner("ads"), Runs: writer.Runs(summers)})
+		_, err := e.Commit(&engine.Batch{Owner: owned.Owner("ads"), Runs: writer.Runs(parts)})
 		must(err)
 		writer.Committed()
-		summers[0].Reset()
+		parts[0].Reset()
 		committing += time.Since(start)
 	}
 	if outcome.Rejected > 0 {

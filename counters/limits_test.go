@@ -9,8 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"counterd/base/fault"
 	"counterd/counters"
+	"counterd/counters/event"
+	"counterd/counters/query"
+	"counterd/counters/rules"
 	"counterd/ingest"
 	"counterd/internal/ingesttest"
 )
@@ -30,7 +32,7 @@ func TestLargeUniquesAreMarkedEstimates(t *testing.T) {
 		}
 		rig.Send("s", rig.Chunk("t/0", 0, lines...))
 	}
-	for want, q := range map[float64]counters.Query{40_000: {}, 30_000: {From: "2026-12-01T10:00Z", To: "2026-12-02T11:00Z"}} {
+	for want, q := range map[float64]query.Query{40_000: {}, 30_000: {From: "2026-12-01T10:00Z", To: "2026-12-02T11:00Z"}} {
 		q.Rollup, q.Counters = "r", []string{"users"}
 		result, err := rig.Query(q)
 		if err != nil {
@@ -43,7 +45,7 @@ func TestLargeUniquesAreMarkedEstimates(t *testing.T) {
 }
 
 func TestLargeBatchWrittenInPartsCountsEachEventOnce(t *testing.T) {
-	counters.ShrinkBatches(t, 1000, 5000)
+	counters.ShrinkParts(t, 1000)
 	counters.UseRunWriters(t, 4)
 	rig := ingesttest.New(t, usersConfig)
 	want := map[string]int64{}
@@ -61,7 +63,7 @@ func TestLargeBatchWrittenInPartsCountsEachEventOnce(t *testing.T) {
 	}
 	rig.Send("s", chunks...)
 	for _, every := range []string{"minute", "day"} {
-		result, err := rig.Query(counters.Query{Rollup: "r", Counters: []string{"n"}, GroupBy: []string{"page"}, Every: every})
+		result, err := rig.Query(query.Query{Rollup: "r", Counters: []string{"n"}, GroupBy: []string{"page"}, Every: every})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -90,7 +92,7 @@ func TestUniquesOfALargeBatchAreExactInEverySize(t *testing.T) {
 	}
 	rig.Send("s", rig.Chunk("t/0", 0, lines...))
 	for _, every := range []string{"minute", "hour", "day", ""} {
-		result, err := rig.Query(counters.Query{Rollup: "r", Counters: []string{"n", "users"}, GroupBy: []string{"page"}, Every: every})
+		result, err := rig.Query(query.Query{Rollup: "r", Counters: []string{"n", "users"}, GroupBy: []string{"page"}, Every: every})
 		if err != nil || len(result.Rows) != pages {
 			t.Fatalf("by %q: %v", every, err)
 		}
@@ -102,35 +104,14 @@ func TestUniquesOfALargeBatchAreExactInEverySize(t *testing.T) {
 	}
 }
 
-func TestQueryPastItsLimitIsRefused(t *testing.T) {
-	counters.ShrinkScans(t, 5000)
-	rig := ingesttest.New(t, usersConfig)
-	var lines []string
-	for page := range 6000 {
-		lines = append(lines, `{"t":"2026-12-01T10:00Z","page":`+strconv.Itoa(page)+`}`)
-	}
-	// An outlier leaves 29 million empty minutes, which must be leapt over.
-	rig.Send("s", rig.Chunk("t/0", 0, append(lines, `{"t":"1971-01-01T00:00Z","page":7}`)...))
-	if _, err := rig.Query(counters.Query{Rollup: "r"}); fault.KindOf(err) != fault.Limit || !strings.Contains(err.Error(), "narrow") {
-		t.Errorf("a wide query gives %v", err)
-	}
-	result, err := rig.Query(counters.Query{Rollup: "r", Every: "minute", Where: map[string][]*string{"page": {new("7")}}})
-	if err != nil || len(result.Rows) != 2 {
-		t.Errorf("a narrow query gives %+v, %v", result, err)
-	}
-	if _, err := rig.Query(counters.Query{Rollup: "r", PageToken: "e30"}); fault.KindOf(err) != fault.Invalid {
-		t.Errorf("a foreign page token gives %v", err)
-	}
-}
-
 func TestOversizedGroupIsRejectedAlone(t *testing.T) {
 	rig := ingesttest.New(t, usersConfig)
-	event := func(page, note int) string {
+	visit := func(page, note int) string {
 		return fmt.Sprintf(`{"t":"2026-12-01","page":%q,"note":%q}`, strings.Repeat("p", page), strings.Repeat("n", note))
 	}
-	rig.Send("s", rig.Chunk("t/0", 0, event(counters.MaxGroupSize-1, 100_000), event(counters.MaxGroupSize, 0), event(1, 17<<20)))
+	rig.Send("s", rig.Chunk("t/0", 0, visit(rules.MaxGroupSize-1, 100_000), visit(rules.MaxGroupSize, 0), visit(1, 17<<20)))
 	status := rig.Stream("s").Status()
-	if status.Counted != 1 || len(status.Causes) != 2 || status.Causes[0].Reason != counters.ReasonTooLarge || status.Causes[1].Reason != counters.ReasonTooLarge {
+	if status.Counted != 1 || len(status.Causes) != 2 || status.Causes[0].Reason != event.ReasonTooLarge || status.Causes[1].Reason != event.ReasonTooLarge {
 		t.Errorf("got %+v", status)
 	}
 }

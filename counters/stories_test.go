@@ -12,7 +12,9 @@ import (
 
 	"github.com/cockroachdb/datadriven"
 
-	"counterd/counters"
+	"counterd/counters/event"
+	"counterd/counters/query"
+	"counterd/counters/rollup"
 	"counterd/internal/ingesttest"
 )
 
@@ -20,7 +22,7 @@ import (
 //
 //	start, reload [shorten]  a config file, on an empty store or the current one
 //	send [times=N]           a record a line; a quoted line is a Go string, and `tombstone` is one
-//	query                    a counters.Query in JSON a line
+//	query                    a query.Query in JSON a line
 //	get                      TABLE ROW COLUMN a line
 //	cells table=T, explain, status, restart, clock (a time)
 func TestStories(t *testing.T) {
@@ -53,7 +55,7 @@ func (s *story) run(d *datadriven.TestData, lines []string) {
 	case "start":
 		s.rig = ingesttest.New(s.t, d.Input)
 	case "reload":
-		if err := s.rig.Reload(d.Input, counters.ApplyOptions{ShortenKeep: d.HasArg("shorten")}); err != nil {
+		if err := s.rig.Reload(d.Input, rollup.ApplyOptions{ShortenKeep: d.HasArg("shorten")}); err != nil {
 			s.say("error: %v", err)
 		}
 	case "restart":
@@ -81,7 +83,7 @@ func (s *story) run(d *datadriven.TestData, lines []string) {
 			s.say("%s %s", cell, cells[cell])
 		}
 	case "explain":
-		for _, x := range s.rig.Stream("s").Definition().Explain(counters.Record{Value: []byte(d.Input), Time: s.rig.Now()}) {
+		for _, x := range s.rig.Stream("s").Definition().Explain(event.Record{Value: []byte(d.Input), Time: s.rig.Now()}) {
 			s.say("skipped %v, %d rejects, %v", x.Skipped, len(x.Rejects), x.Increments)
 		}
 	case "status":
@@ -105,7 +107,7 @@ func (s *story) send(lines []string, times int) {
 		}
 	}
 	chunk.Records = slices.Repeat(chunk.Records, times)
-	var outcome counters.Outcome
+	var outcome event.Outcome
 	s.check(s.rig.Stream("s").AddAndReport(s.t.Context(), chunk, outcome.Add))
 	s.rig.Send("s")
 	s.say("%d received: %d counted, %d rejected, %d duplicates, %d skipped", outcome.Received, outcome.Counted, outcome.Rejected, outcome.Duplicates, outcome.Skipped)
@@ -118,7 +120,7 @@ func (s *story) query(line string, echo bool) {
 	if echo {
 		s.say("> %s", line)
 	}
-	var q counters.Query
+	var q query.Query
 	s.check(json.Unmarshal([]byte(line), &q))
 	result, err := s.rig.Query(q)
 	if err != nil {
@@ -140,7 +142,7 @@ func (s *story) get(lines []string) {
 	v, err := s.rig.View()
 	s.check(err)
 	defer v.Close()
-	reader := counters.Reader{View: v}
+	reader := query.Reader{View: v}
 	for _, line := range lines {
 		words := strings.Fields(line)
 		if figure, found, err := reader.Get(words[0], words[1], words[2]); err != nil {

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"testing"
 
-	"counterd/counters"
+	"counterd/counters/rollup"
 	"counterd/engine"
 	"counterd/internal/ingesttest"
 )
@@ -18,7 +18,7 @@ func TestSourceCancelledDuringApplyAddsNothing(t *testing.T) {
 	// Whether an Add waits for the pause or comes after it, it must fail.
 	const adds = 50
 	added := make(chan error, adds)
-	noError(t, rig.Reload(pagesConfig, counters.ApplyOptions{Commit: func(draft *engine.Draft) error {
+	noError(t, rig.Reload(pagesConfig, rollup.ApplyOptions{Commit: func(draft *engine.Draft) error {
 		for range adds {
 			go func() { added <- stream.Add(ctx, chunk) }()
 		}

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"counterd/base/fault"
-	"counterd/counters"
+	"counterd/counters/event"
+	"counterd/counters/owned"
+	"counterd/counters/rules"
 	"counterd/engine"
 )
 
@@ -196,8 +198,8 @@ func (s *Stream) commitSealed() error {
 	if s.writer != nil {
 		s.writer.Committed()
 	}
-	for _, summer := range b.idle {
-		summer.Reset()
+	for _, part := range b.idle {
+		part.Reset()
 	}
 	s.sealed, s.spare = nil, b.idle
 	b.end(nil)
@@ -206,39 +208,39 @@ func (s *Stream) commitSealed() error {
 
 func (s *Stream) commit(b *batch) error {
 	start, before := time.Now(), s.stored.Load()
-	commit := &engine.Batch{Owner: counters.Owner(s.name), Expect: before.expect()}
+	commit := &engine.Batch{Owner: owned.Owner(s.name), Expect: before.expect()}
 	if s.writer != nil {
 		commit.Runs = s.writer.Runs(b.idle)
 	}
 	for i := range b.records {
 		commit.Writes = append(commit.Writes, b.records[i].write)
 	}
-	var judged *verdicts
-	judge := func(results []engine.Result) *verdicts {
-		if judged == nil {
-			judged = judgeIncrements(b.records, results)
+	var tallied *incrementOutcomes
+	tally := func(results []engine.Result) *incrementOutcomes {
+		if tallied == nil {
+			tallied = tallyIncrements(b.records, results)
 		}
-		return judged
+		return tallied
 	}
 	for _, request := range b.requests {
 		request.write.Answer = func(results []engine.Result) []byte {
-			return encode(answerOf(request.outcome, judge(results).byChunk[request.outcome]))
+			return encode(answerOf(request.outcome, tally(results).byChunk[request.outcome]))
 		}
 		commit.Writes = append(commit.Writes, request.write)
 	}
 	var after *ledger
 	commit.Settle = func(results []engine.Result) (state []engine.State) {
-		var outcome counters.Outcome
+		var outcome event.Outcome
 		outcome.Add(&b.outcome)
-		outcome.Add(&judge(results).all)
+		outcome.Add(&tally(results).all)
 		after, state = before.after(b, &outcome)
 		return state
 	}
 	if _, err := s.service.e.Commit(commit); err != nil {
 		return err
 	}
-	for chunk, verdict := range judged.byChunk {
-		chunk.Add(verdict)
+	for chunk, outcome := range tallied.byChunk {
+		chunk.Add(outcome)
 	}
 	// The log and the metrics come first, so that whoever sees the new status finds them too.
 	s.warnOfFields(after.Fields)
@@ -258,7 +260,7 @@ func (b *batch) end(err error) {
 	close(b.done)
 }
 
-func (s *Stream) warnOfFields(watch counters.FieldWatch) {
+func (s *Stream) warnOfFields(watch rules.FieldWatch) {
 	lacking := watch.Lacking()
 	for _, name := range lacking {
 		if !slices.Contains(s.warned, name) {

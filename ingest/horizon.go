@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"counterd/base/clock"
-	"counterd/counters"
+	"counterd/counters/rules"
 )
 
 // CaughtUp says that the stream has committed all that Kafka held at a time, in
@@ -36,7 +36,7 @@ func (s *Stream) horizon() int64 {
 // NeedsHorizon reports whether anything waits for [Stream.CaughtUp].
 func (s *Stream) NeedsHorizon() bool {
 	def := s.Definition().Def
-	return def.ID != nil || def.Format == counters.FormatIncrements
+	return def.ID != nil || def.Format == rules.FormatIncrements
 }
 
 // Horizon suits engine.Options.Horizon, once a plan is being applied.

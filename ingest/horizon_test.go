@@ -6,7 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"counterd/counters"
+	"counterd/counters/rollup"
+	"counterd/counters/rules"
 	"counterd/engine"
 	"counterd/internal/ingesttest"
 )
@@ -27,7 +28,7 @@ func TestIDsStayUntilKafkaHasBeenRead(t *testing.T) {
 	rig.Backlog = true
 	rig.Restart()
 	for range 20 { // calls go on while Kafka is away
-		rig.Advance(counters.DefaultIDWindow)
+		rig.Advance(rules.DefaultIDWindow)
 		_, err := rig.Stream("s").Track(t.Context(), []string{`{"id":2,"page":"b"}`}, "")
 		noError(t, err)
 	}
@@ -48,7 +49,7 @@ func TestIDsOfAClockThatWasAheadAreKeptForAWindowAndThenDropped(t *testing.T) {
 	rig.Advance(ahead)
 	rig.Send("s")
 	rig.Advance(-ahead)
-	noError(t, rig.Reload(pagesConfig, counters.ApplyOptions{}))
+	noError(t, rig.Reload(pagesConfig, rollup.ApplyOptions{}))
 	for day := range 5 {
 		event := fmt.Sprintf(`{"id":%d,"page":"a"}`, day)
 		rig.Send("s", rig.Chunk("t/0", 2*day, event))

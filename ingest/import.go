@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"counterd/base/fault"
-	"counterd/counters"
+	"counterd/counters/event"
 )
 
 // ErrMoved refuses an import that expects another position than the stored one.
@@ -20,7 +20,7 @@ type Import struct {
 	reader string
 	unlock func()
 	// outcome is written by reports, and read after the flush that follows them.
-	outcome counters.Outcome
+	outcome event.Outcome
 }
 
 // FilePositions returns the positions of the readers that start with a key, once it has no import in progress.
@@ -68,19 +68,19 @@ func (s *Stream) StartImport(ctx context.Context, key, reader string, expected [
 }
 
 // Add is [Sink.Add] for the file's next records.
-func (i *Import) Add(ctx context.Context, records []counters.Record, position []byte, behind bool) error {
+func (i *Import) Add(ctx context.Context, records []event.Record, position []byte, behind bool) error {
 	if len(position) == 0 {
 		return fault.Invalid.Errorf("a chunk needs a position")
 	}
 	if err := i.stream.service.e.Writable(); err != nil {
 		return err
 	}
-	return i.stream.AddAndReport(ctx, Chunk{SourceFile, i.reader, records, position, behind}, i.outcome.Add)
+	return i.stream.AddAndReport(ctx, Chunk{event.SourceFile, i.reader, records, position, behind}, i.outcome.Add)
 }
 
 // Finish returns what became of the records once they are durable. Even if ctx
 // ends first, the key stays taken until then, so the next import sees them.
-func (i *Import) Finish(ctx context.Context) (*counters.Outcome, error) {
+func (i *Import) Finish(ctx context.Context) (*event.Outcome, error) {
 	flushed := make(chan error, 1)
 	go func() {
 		defer i.unlock()
@@ -99,10 +99,10 @@ func (i *Import) Finish(ctx context.Context) (*counters.Outcome, error) {
 
 // Try reports whether any of a file's records could be counted and, if not,
 // what would become of them. It changes nothing.
-func (s *Stream) Try(records []counters.Record) (countable bool, outcome *counters.Outcome) {
+func (s *Stream) Try(records []event.Record) (countable bool, outcome *event.Outcome) {
 	s.filling.RLock()
 	defer s.filling.RUnlock()
-	from, outcome := counters.Origin{Source: SourceFile}, new(counters.Outcome)
+	from, outcome := event.Origin{Source: event.SourceFile}, new(event.Outcome)
 	if s.writer != nil {
 		countable = s.writer.Try(from, records, outcome)
 		return countable, answerOf(outcome)
@@ -118,7 +118,7 @@ func (s *Stream) Try(records []counters.Record) (countable bool, outcome *counte
 		if err != nil {
 			outcome.Received++
 			outcome.Rejected++
-			outcome.AddReject(counters.Cause{Reason: counters.ReasonRefused}, err, from, &r.record, r.record.Value)
+			outcome.AddReject(event.Cause{Reason: event.ReasonRefused}, err, from, &r.record, r.record.Value)
 		}
 		return err == nil
 	})

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"counterd/counters"
+	"counterd/counters/event"
+	"counterd/counters/rules"
 	"counterd/engine"
 )
 
@@ -19,16 +21,16 @@ import (
 //
 //	ledger                  the exported fields, in JSON
 //	position/SOURCE/READER  event time (8, big-endian), then the source's own bytes
-//	reject/SLOT             a counters.Reject in JSON; the slots form a ring
+//	reject/SLOT             a event.Reject in JSON; the slots form a ring
 type ledger struct {
 	// Commits makes each ledger differ from the last, so that expecting it also
 	// vouches for the positions committed with it.
 	Commits int64 `json:"commits"`
-	counters.Tally
+	event.Tally
 	Causes []CauseCount `json:"causes,omitempty"`
 	// Rejects counts those ever put in the ring.
-	Rejects int64               `json:"rejects"`
-	Fields  counters.FieldWatch `json:"fields,omitempty"`
+	Rejects int64            `json:"rejects"`
+	Fields  rules.FieldWatch `json:"fields,omitempty"`
 
 	prefix  string
 	encoded []byte
@@ -41,7 +43,7 @@ type readerKey struct{ source, reader string }
 
 // CauseCount is how many rejects have had a cause.
 type CauseCount struct {
-	counters.Cause
+	event.Cause
 	Count int64 `json:"count"`
 }
 
@@ -58,7 +60,7 @@ func loadLedger(e *engine.Engine, stream string) (*ledger, error) {
 		return nil, err
 	}
 	return l, v.EachState(l.prefix+"position/", func(key string, value []byte) error {
-		if source, reader, _ := strings.Cut(key, "/"); source != SourceFile {
+		if source, reader, _ := strings.Cut(key, "/"); source != event.SourceFile {
 			position := decodePosition(value)
 			if position.EventTime > v.Time().Limit { // format 1 took any time that its record agreed with
 				position.EventTime = 0
@@ -69,7 +71,7 @@ func loadLedger(e *engine.Engine, stream string) (*ledger, error) {
 	})
 }
 
-const filePrefix = "position/" + SourceFile + "/"
+const filePrefix = "position/" + event.SourceFile + "/"
 
 func decodePosition(value []byte) Position {
 	return Position{slices.Clone(value[8:]), int64(binary.BigEndian.Uint64(value))}
@@ -88,16 +90,16 @@ func (l *ledger) expect() []engine.State {
 }
 
 func (l *ledger) rejectKey(n int64) string {
-	return fmt.Sprintf("%sreject/%04d", l.prefix, n%counters.KeptRejects)
+	return fmt.Sprintf("%sreject/%04d", l.prefix, n%event.KeptRejects)
 }
 
 // after returns the ledger that follows a batch, and the records that store it.
-func (l *ledger) after(b *batch, outcome *counters.Outcome) (*ledger, []engine.State) {
+func (l *ledger) after(b *batch, outcome *event.Outcome) (*ledger, []engine.State) {
 	next := *l
 	next.replaced = make(chan struct{})
 	next.Commits++
 	next.Add(outcome.Tally)
-	next.Fields = l.Fields.With(b.idle)
+	next.Fields = counters.WatchFields(l.Fields, b.idle)
 	if len(outcome.Causes) > 0 {
 		next.Causes = addCauses(l.Causes, outcome.Causes)
 	}
@@ -111,7 +113,7 @@ func (l *ledger) after(b *batch, outcome *counters.Outcome) (*ledger, []engine.S
 	}
 	for key, position := range b.positions {
 		position.EventTime = max(position.EventTime, l.positions[key].EventTime)
-		if key.source != SourceFile {
+		if key.source != event.SourceFile {
 			next.positions[key] = position
 		}
 		state = append(state, engine.State{Key: l.prefix + "position/" + key.source + "/" + key.reader,
@@ -126,7 +128,7 @@ func encode(v any) []byte {
 	return encoded
 }
 
-func addCauses(before []CauseCount, more map[counters.Cause]int64) (after []CauseCount) {
+func addCauses(before []CauseCount, more map[event.Cause]int64) (after []CauseCount) {
 	sums := maps.Clone(more)
 	for _, c := range before {
 		sums[c.Cause] += c.Count
@@ -142,7 +144,7 @@ func addCauses(before []CauseCount, more map[counters.Cause]int64) (after []Caus
 
 // Status is a stream's durable tallies, and what is amiss.
 type Status struct {
-	counters.Tally
+	event.Tally
 	Causes []CauseCount
 	// Warnings name the fields that the rules read and events lack.
 	Warnings []string
@@ -166,8 +168,8 @@ func (s *Stream) Status() Status {
 	return status
 }
 
-// Rejects returns up to limit of the last [counters.KeptRejects] rejects, newest first.
-func (s *Stream) Rejects(limit int) ([]counters.Reject, error) {
+// Rejects returns up to limit of the last [event.KeptRejects] rejects, newest first.
+func (s *Stream) Rejects(limit int) ([]event.Reject, error) {
 	v, err := s.service.e.View()
 	if err != nil {
 		return nil, err
@@ -177,7 +179,7 @@ func (s *Stream) Rejects(limit int) ([]counters.Reject, error) {
 	if err != nil {
 		return nil, err
 	}
-	rejects := make([]counters.Reject, max(0, min(int64(limit), l.Rejects, counters.KeptRejects)))
+	rejects := make([]event.Reject, max(0, min(int64(limit), l.Rejects, event.KeptRejects)))
 	for i := range rejects {
 		encoded, err := v.State(l.rejectKey(l.Rejects - 1 - int64(i)))
 		if err := errors.Join(err, json.Unmarshal(encoded, &rejects[i])); err != nil {

@@ -19,7 +19,8 @@ import (
 	"counterd/base/cores"
 	"counterd/base/fault"
 	"counterd/base/suggest"
-	"counterd/counters"
+	"counterd/counters/rollup"
+	"counterd/counters/rules"
 	"counterd/engine"
 )
 
@@ -69,7 +70,7 @@ func NewService(e *engine.Engine, opts Options) *Service {
 //
 // The streams are paused while opts.Commit runs. Once that has succeeded the plan
 // is in effect, and an error is that of a stream which has stopped.
-func (s *Service) Apply(plan *counters.Plan, opts counters.ApplyOptions) error {
+func (s *Service) Apply(plan *rules.Plan, opts rollup.ApplyOptions) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	old := s.Streams()
@@ -92,7 +93,7 @@ func (s *Service) Apply(plan *counters.Plan, opts counters.ApplyOptions) error {
 	var err error
 	for name, def := range plan.Streams {
 		if err := checkTables(s.e, def); err != nil {
-			return &counters.DefinitionError{Path: []string{"streams", name, "tables"}, Message: err.Error()}
+			return &rules.DefinitionError{Path: []string{"streams", name, "tables"}, Message: err.Error()}
 		}
 		if streams[name] = s.streams[name]; streams[name] == nil {
 			if streams[name], err = openStream(s, name); err != nil {
@@ -100,7 +101,7 @@ func (s *Service) Apply(plan *counters.Plan, opts counters.ApplyOptions) error {
 			}
 		}
 	}
-	if err := counters.Apply(s.e, plan, opts); err != nil {
+	if err := rollup.Apply(s.e, plan, opts); err != nil {
 		return err
 	}
 
@@ -126,7 +127,7 @@ func (s *Service) Apply(plan *counters.Plan, opts counters.ApplyOptions) error {
 // budget is one stream's share of the memory.
 type budget struct{ batch, ids int64 }
 
-func (s *Service) share(plan *counters.Plan, def *counters.Stream) (b budget) {
+func (s *Service) share(plan *rules.Plan, def *rules.Stream) (b budget) {
 	total := s.opts.Memory / int64(len(plan.Streams))
 	if def.Def.ID != nil {
 		b.ids = total / 6

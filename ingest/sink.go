@@ -3,14 +3,7 @@ package ingest
 import (
 	"context"
 
-	"counterd/counters"
-)
-
-// The kinds of source that feed a stream.
-const (
-	SourceKafka = "kafka"
-	SourceFile  = "file"
-	SourceTrack = "track"
+	"counterd/counters/event"
 )
 
 // Chunk is a run of one reader's records, and where that reader stands after them.
@@ -19,7 +12,7 @@ type Chunk struct {
 	// Reader names one ordered sequence of records, such as "ad-events/3".
 	Reader string
 	// Records may be empty, to move the position alone.
-	Records []counters.Record
+	Records []event.Record
 	// Position is opaque. It is stored in the same commit as the records' counts.
 	Position []byte
 	// Behind says that the reader has more records waiting. Batches then grow

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"counterd/counters"
+	"counterd/counters/event"
 	"counterd/engine"
 	"counterd/ingest"
 	"counterd/internal/ingesttest"
@@ -32,7 +32,7 @@ func missingTable(t *testing.T) {
 		`{"table":"hits","row":"r","columns":{"pv:a":2}}`,
 	}, "")
 	noError(t, err)
-	if got.Tally != (counters.Tally{Received: 2, Counted: 1, Rejected: 1}) {
+	if got.Tally != (event.Tally{Received: 2, Counted: 1, Rejected: 1}) {
 		t.Errorf("got %+v", got)
 	}
 	wantCells(t, rig, "hits", map[string]string{"r pv:a": "2"})
@@ -41,7 +41,7 @@ func missingTable(t *testing.T) {
 func failedPause(t *testing.T) {
 	rig := ingesttest.New(t, pagesConfig)
 	stream, chunk := rig.Stream("s"), rig.Chunk("t/0", 0, `{"page":"a"}`)
-	_, committed := stream.Positions(ingest.SourceKafka)
+	_, committed := stream.Positions(event.SourceKafka)
 	rig.SetDiskLow(true)
 	chunk.Behind = true
 	noError(t, stream.Add(t.Context(), chunk))
@@ -61,7 +61,7 @@ func closedStream(t *testing.T) {
 	rig := ingesttest.New(t, pagesConfig)
 	stream := rig.Stream("s")
 	noError(t, rig.Service.Close())
-	if _, err := stream.Mark(); !errors.Is(err, ingest.ErrClosed) {
+	if _, err := stream.Boundary(); !errors.Is(err, ingest.ErrClosed) {
 		t.Errorf("Mark gives %v", err)
 	}
 	if err := stream.Flush(soon(t)); !errors.Is(err, ingest.ErrClosed) {

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"counterd/counters"
+	"counterd/counters/event"
+	"counterd/counters/rules"
 )
 
 // Stream is the [Sink] of one stream.
@@ -22,7 +24,7 @@ type Stream struct {
 	// spare and, together with filling, writer and budget.
 	committing sync.Mutex
 	sealed     *batch
-	spare      []*counters.Summer
+	spare      []*counters.Part
 
 	// filling is shared by those who add to the open batch, and held alone to seal it.
 	filling sync.RWMutex
@@ -32,10 +34,10 @@ type Stream struct {
 	workers chan struct{}
 	imports requestLocks // by the key of a file
 	// follower is set while rollups are being rebuilt.
-	follower *counters.Rebuild
+	follower counters.Follower
 
 	// def changes only while the stream is paused.
-	def      atomic.Pointer[counters.Stream]
+	def      atomic.Pointer[rules.Stream]
 	caughtUp atomic.Int64
 	// stored is what the last commit left.
 	stored atomic.Pointer[ledger]
@@ -64,9 +66,9 @@ type batch struct {
 	awaited   bool
 	behind    map[readerKey]bool
 	positions map[readerKey]Position
-	outcome   counters.Outcome
-	// idle holds the summers that nobody is adding to: all of them, once it is sealed.
-	idle []*counters.Summer
+	outcome   event.Outcome
+	// idle holds the parts that nobody is adding to: all of them, once it is sealed.
+	idle []*counters.Part
 	// records are those of a stream of increments.
 	records []incrementRecord
 	// requests are the Track calls that have an id.
@@ -75,7 +77,7 @@ type batch struct {
 	finish []func()
 }
 
-func newBatch(idle []*counters.Summer) *batch {
+func newBatch(idle []*counters.Part) *batch {
 	return &batch{done: make(chan struct{}), next: make(chan struct{}), idle: idle,
 		behind: map[readerKey]bool{}, positions: map[readerKey]Position{}}
 }
@@ -90,17 +92,14 @@ func openStream(service *Service, name string) (*Stream, error) {
 }
 
 // configure switches a paused or new stream to a definition.
-func (s *Stream) configure(def *counters.Stream, b budget) (err error) {
+func (s *Stream) configure(def *rules.Stream, b budget) (err error) {
 	if s.writer != nil {
 		s.writer.Close()
 	}
 	s.def.Store(def)
 	s.budget, s.writer, s.spare, s.open.idle = b, nil, nil, nil
-	if def.Def.Format == counters.FormatEvents {
-		if err = counters.NoteIDRule(s.service.e, def, s.stored.Load().Received); err == nil {
-			s.writer, err = counters.NewWriter(s.service.e, def, b.ids)
-		}
-		if err != nil {
+	if def.Def.Format == rules.FormatEvents {
+		if s.writer, err = counters.NewWriter(s.service.e, def, s.stored.Load().Received, b.ids); err != nil {
 			s.fail(err)
 			return err
 		}
@@ -114,19 +113,19 @@ func (s *Stream) configure(def *counters.Stream, b budget) (err error) {
 func (s *Stream) Name() string { return s.name }
 
 // Definition returns the rules that the stream counts by.
-func (s *Stream) Definition() *counters.Stream { return s.def.Load() }
+func (s *Stream) Definition() *rules.Stream { return s.def.Load() }
 
 // Add implements [Sink].
 func (s *Stream) Add(ctx context.Context, chunk Chunk) error {
-	_, err := s.add(ctx, chunk, new(counters.Outcome), nil)
+	_, err := s.add(ctx, chunk, new(event.Outcome), nil)
 	return err
 }
 
 // AddAndReport is Add, and calls report with what became of the chunk once it
 // is durable. Reports come one at a time, in the order of their chunks, and
 // before a later Flush returns. They must be quick.
-func (s *Stream) AddAndReport(ctx context.Context, chunk Chunk, report func(*counters.Outcome)) error {
-	outcome := new(counters.Outcome)
+func (s *Stream) AddAndReport(ctx context.Context, chunk Chunk, report func(*event.Outcome)) error {
+	outcome := new(event.Outcome)
 	_, err := s.add(ctx, chunk, outcome, func(b *batch) {
 		b.finish = append(b.finish, func() {
 			if b.err == nil {
@@ -138,7 +137,7 @@ func (s *Stream) AddAndReport(ctx context.Context, chunk Chunk, report func(*cou
 }
 
 // add puts a chunk in the open batch, and calls also while it holds that batch.
-func (s *Stream) add(ctx context.Context, chunk Chunk, outcome *counters.Outcome, also func(*batch)) (*batch, error) {
+func (s *Stream) add(ctx context.Context, chunk Chunk, outcome *event.Outcome, also func(*batch)) (*batch, error) {
 	select {
 	case s.workers <- struct{}{}:
 		defer func() { <-s.workers }()
@@ -151,8 +150,8 @@ func (s *Stream) add(ctx context.Context, chunk Chunk, outcome *counters.Outcome
 	}
 	defer s.filling.RUnlock()
 
-	from := counters.Origin{Source: chunk.Source, Reader: chunk.Reader}
-	if chunk.Source == SourceKafka && len(chunk.Records) > 0 {
+	from := event.Origin{Source: chunk.Source, Reader: chunk.Reader}
+	if chunk.Source == event.SourceKafka && len(chunk.Records) > 0 {
 		s.bearWitness(chunk)
 	}
 	var grew int64
@@ -215,14 +214,14 @@ func (s *Stream) enter(ctx context.Context) (*batch, error) {
 	}
 }
 
-func (b *batch) takeSummer(w *counters.Writer) (summer *counters.Summer) {
+func (b *batch) takePart(w *counters.Writer) (part *counters.Part) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if last := len(b.idle) - 1; last >= 0 {
-		summer, b.idle = b.idle[last], b.idle[:last]
-		return summer
+		part, b.idle = b.idle[last], b.idle[:last]
+		return part
 	}
-	return w.NewSummer()
+	return w.NewPart()
 }
 
 func (s *Stream) nudge() {
@@ -256,7 +255,7 @@ func (b *batch) wait(ctx context.Context) error {
 // Positions implements [Sink].
 func (s *Stream) Positions(source string) (map[string]Position, <-chan struct{}) {
 	stored := s.stored.Load()
-	if source == SourceFile {
+	if source == event.SourceFile {
 		positions, err := s.filePositions("")
 		if err != nil {
 			s.log.Error("cannot read the positions of files", "error", err)

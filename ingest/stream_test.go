@@ -12,9 +12,10 @@ import (
 	"time"
 
 	"counterd/base/fault"
-	"counterd/counters"
+	"counterd/counters/event"
+	"counterd/counters/rollup"
+	"counterd/counters/rules"
 	"counterd/engine"
-	"counterd/ingest"
 	"counterd/internal/ingesttest"
 )
 
@@ -55,7 +56,7 @@ func logRecord(reader, offset int) (text string, id int) {
 }
 
 func storedOffsets(rig *ingesttest.Rig) (offsets [readers]int) {
-	positions, _ := rig.Stream("s").Positions(ingest.SourceKafka)
+	positions, _ := rig.Stream("s").Positions(event.SourceKafka)
 	for reader := range offsets {
 		offsets[reader], _ = strconv.Atoi(string(positions[strconv.Itoa(reader)].Data))
 	}
@@ -87,7 +88,7 @@ func feed(ctx context.Context, rig *ingesttest.Rig) *sync.WaitGroup {
 // wantRecount checks that the store holds just the records before its positions.
 func wantRecount(t *testing.T, rig *ingesttest.Rig) {
 	t.Helper()
-	var want counters.Tally
+	var want event.Tally
 	seen, pages := map[int]bool{}, map[int]int{}
 	for reader, end := range storedOffsets(rig) {
 		for offset := range end {
@@ -109,7 +110,7 @@ func wantRecount(t *testing.T, rig *ingesttest.Rig) {
 		cells[fmt.Sprintf("total/%d c:n", page)] = strconv.Itoa(n)
 	}
 	wantCells(t, rig, "pages", cells)
-	rejects, err := rig.Stream("s").Rejects(counters.KeptRejects)
+	rejects, err := rig.Stream("s").Rejects(event.KeptRejects)
 	if got := rig.Stream("s").Status().Tally; got != want || int64(len(rejects)) != want.Rejected || err != nil {
 		t.Fatalf("got %+v with %d rejects kept (%v), want %+v", got, len(rejects), err, want)
 	}
@@ -119,7 +120,7 @@ func TestPowerCutsNeverLoseOrDoubleAnEvent(t *testing.T) {
 	rig := ingesttest.New(t, pagesConfig)
 	for seed := uint64(0); storedOffsets(rig) != [readers]int{perReader, perReader, perReader}; seed++ {
 		ctx, stop := context.WithCancel(t.Context())
-		_, committed := rig.Stream("s").Positions(ingest.SourceKafka)
+		_, committed := rig.Stream("s").Positions(event.SourceKafka)
 		running := feed(ctx, rig)
 		<-committed
 		time.Sleep(time.Duration(seed%4) * time.Millisecond)
@@ -143,7 +144,7 @@ func TestReloadsBesideTrafficLoseNothing(t *testing.T) {
 	rig := ingesttest.New(t, pagesConfig)
 	running := feed(t.Context(), rig)
 	for range 5 {
-		noError(t, rig.Reload(pagesConfig, counters.ApplyOptions{}))
+		noError(t, rig.Reload(pagesConfig, rollup.ApplyOptions{}))
 		time.Sleep(3 * time.Millisecond)
 	}
 	running.Wait()
@@ -202,7 +203,7 @@ func TestOldIDsAreDropped(t *testing.T) {
 	rig := ingesttest.New(t, pagesConfig)
 	for day := range 5 {
 		rig.Send("s", rig.Chunk("t/0", day, fmt.Sprintf(`{"id":%d}`, day)))
-		rig.Advance(counters.DefaultIDWindow + 5*time.Minute)
+		rig.Advance(rules.DefaultIDWindow + 5*time.Minute)
 	}
 	marks := 0
 	for _, table := range rig.Tables() {
@@ -220,7 +221,7 @@ func TestTrackRetryGetsTheFirstAnswer(t *testing.T) {
 	events := []string{`{"page":"a"}`, `{"page":"a"`, `{"id":1,"page":"a"}`, `{"id":1,"page":"a"}`}
 	track := func() {
 		got, err := rig.Stream("s").Track(t.Context(), events, "r1")
-		if want := (counters.Tally{Received: 4, Counted: 2, Rejected: 1, Duplicates: 1, WithoutID: 1}); err != nil || got.Tally != want || got.Rejects[0].Offset != 1 {
+		if want := (event.Tally{Received: 4, Counted: 2, Rejected: 1, Duplicates: 1, WithoutID: 1}); err != nil || got.Tally != want || got.Rejects[0].Offset != 1 {
 			t.Errorf("got %+v, %v", got, err)
 		}
 	}
@@ -273,12 +274,12 @@ func TestIncrementRecordsFailAloneInAnyBatch(t *testing.T) {
 		}
 		answer, err := rig.Stream("s").Track(t.Context(), []string{records[1], records[8]}, "id")
 		again, _ := rig.Stream("s").Track(t.Context(), []string{records[1], records[8]}, "id")
-		if want := (counters.Tally{Received: 2, Counted: 1, Rejected: 1}); err != nil || answer.Tally != want || again.Tally != want {
+		if want := (event.Tally{Received: 2, Counted: 1, Rejected: 1}); err != nil || answer.Tally != want || again.Tally != want {
 			t.Errorf("Track gives %+v and then %+v, %v", answer, again, err)
 		}
 		rig = rig.PowerCut(0)
 		wantCells(t, rig, "hits", map[string]string{"r pv:a": "9223372036854775807", "r pv:b": "-5"})
-		if got := rig.Stream("s").Status().Tally; got != (counters.Tally{Received: 11, Counted: 4, Rejected: 6, Duplicates: 1}) {
+		if got := rig.Stream("s").Status().Tally; got != (event.Tally{Received: 11, Counted: 4, Rejected: 6, Duplicates: 1}) {
 			t.Errorf("in batches of %d the tally is %+v", size, got)
 		}
 	}
@@ -291,7 +292,7 @@ func TestOnlyTheLatestRejectsAreKept(t *testing.T) {
 	}
 	rejects, err := rig.Stream("s").Rejects(5000)
 	noError(t, err)
-	if len(rejects) != counters.KeptRejects || rejects[0].Offset != 1499 || rejects[999].Offset != 500 || rig.Stream("s").Status().Causes[0].Count != 1500 {
+	if len(rejects) != event.KeptRejects || rejects[0].Offset != 1499 || rejects[999].Offset != 500 || rig.Stream("s").Status().Causes[0].Count != 1500 {
 		t.Errorf("%d are kept, from %+v", len(rejects), rejects[0])
 	}
 }

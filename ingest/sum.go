@@ -6,39 +6,40 @@ import (
 	"sync/atomic"
 
 	"counterd/counters"
+	"counterd/counters/event"
 )
 
-// pieceRecords is how much of a shared chunk a summer takes at a time.
+// pieceRecords is how much of a shared chunk a part takes at a time.
 const pieceRecords = 256
 
-// sum adds records to the batch's summers, and returns how much those grew.
+// sum adds records to the batch's parts, and returns how much those grew.
 // The caller holds a worker's place, and shares filling.
-func (s *Stream) sum(b *batch, from counters.Origin, records []counters.Record, outcome *counters.Outcome) (int64, error) {
+func (s *Stream) sum(b *batch, from event.Origin, records []event.Record, outcome *event.Outcome) (int64, error) {
 	var grew atomic.Int64
-	withSummer := func(add func(*counters.Summer) error) error {
-		summer := b.takeSummer(s.writer)
-		before := summer.Size()
-		err := add(summer)
-		grew.Add(int64(summer.Size() - before))
+	withPart := func(add func(*counters.Part) error) error {
+		part := b.takePart(s.writer)
+		before := part.Size()
+		err := add(part)
+		grew.Add(int64(part.Size() - before))
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.idle = append(b.idle, summer)
+		b.idle = append(b.idle, part)
 		return err
 	}
 	// A file is one reader, so idle workers help with its chunks. With ids they
 	// may not: of two events that share one, the first in the file must count.
-	if from.Source != SourceFile || s.Definition().Def.ID != nil || len(records) <= pieceRecords {
-		err := withSummer(func(summer *counters.Summer) error { return s.follower.AddTo(summer, from, records, outcome) })
+	if from.Source != event.SourceFile || s.Definition().Def.ID != nil || len(records) <= pieceRecords {
+		err := withPart(func(part *counters.Part) error { return part.Add(from, records, outcome, s.follower) })
 		return grew.Load(), err
 	}
 
 	pieces := (len(records) + pieceRecords - 1) / pieceRecords
-	outcomes, errs := make([]counters.Outcome, pieces), make([]error, pieces)
+	outcomes, errs := make([]event.Outcome, pieces), make([]error, pieces)
 	var taken atomic.Int64
-	work := func(summer *counters.Summer) error {
+	work := func(part *counters.Part) error {
 		for i := int(taken.Add(1)) - 1; i < pieces; i = int(taken.Add(1)) - 1 {
-			var own counters.Outcome // neighbours in outcomes share a cache line
-			errs[i] = s.follower.AddTo(summer, from, records[i*pieceRecords:min((i+1)*pieceRecords, len(records))], &own)
+			var own event.Outcome // neighbours in outcomes share a cache line
+			errs[i] = part.Add(from, records[i*pieceRecords:min((i+1)*pieceRecords, len(records))], &own, s.follower)
 			outcomes[i] = own
 		}
 		return nil
@@ -48,13 +49,13 @@ func (s *Stream) sum(b *batch, from counters.Origin, records []counters.Record, 
 		select {
 		case s.workers <- struct{}{}:
 			helpers.Go(func() {
-				_ = withSummer(work)
+				_ = withPart(work)
 				<-s.workers
 			})
 		default:
 		}
 	}
-	_ = withSummer(work)
+	_ = withPart(work)
 	helpers.Wait()
 	for i := range outcomes {
 		outcome.Add(&outcomes[i])

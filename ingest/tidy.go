@@ -1,14 +1,17 @@
 package ingest
 
-import "counterd/counters"
+import (
+	"counterd/counters/dedupe"
+	"counterd/counters/rules"
+)
 
-// DropIdleIDs is [counters.DropIdleIDs] for the current plan.
+// DropIdleIDs is [dedupe.DropIdleIDs] for the current plan.
 func (s *Service) DropIdleIDs() error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	var running []*counters.Stream
+	var running []*rules.Stream
 	for _, stream := range s.Streams() {
 		running = append(running, stream.Definition())
 	}
-	return counters.DropIdleIDs(s.e, running)
+	return dedupe.DropIdleIDs(s.e, running)
 }

@@ -5,7 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"counterd/counters"
+	"counterd/counters/rollup"
+	"counterd/counters/rules"
 	"counterd/engine"
 	"counterd/internal/ingesttest"
 )
@@ -23,16 +24,16 @@ func TestIdleIDsLastForTheirWindowAndNoLonger(t *testing.T) {
 			rig := ingesttest.New(t, pagesConfig)
 			rig.Send("s", rig.Chunk("t/0", 0, event, event))
 			idle := func() {
-				noError(t, rig.Reload(test.config, counters.ApplyOptions{}))
+				noError(t, rig.Reload(test.config, rollup.ApplyOptions{}))
 				noError(t, rig.Service.DropIdleIDs())
 			}
 			idle()
-			noError(t, rig.Reload(pagesConfig, counters.ApplyOptions{}))
+			noError(t, rig.Reload(pagesConfig, rollup.ApplyOptions{}))
 			rig.Send("s", rig.Chunk("t/0", 2, event))
 			wantCells(t, rig, "pages", map[string]string{"total/a c:n": "1"})
 
 			idle()
-			rig.Advance(2 * counters.DefaultIDWindow)
+			rig.Advance(2 * rules.DefaultIDWindow)
 			noError(t, rig.Service.DropIdleIDs())
 			if slices.ContainsFunc(rig.Tables(), func(t *engine.Table) bool { return strings.HasPrefix(t.Name, "ids/") }) {
 				t.Error("the ids are still stored")
@@ -47,8 +48,8 @@ func TestIdleIDsLastForTheirWindowAndNoLonger(t *testing.T) {
 func TestIDsInUseAreNotIdle(t *testing.T) {
 	rig := ingesttest.New(t, pagesConfig)
 	rig.Send("s", rig.Chunk("t/0", 0, `{"id":1,"page":"a"}`))
-	noError(t, rig.Reload(strings.Replace(pagesConfig, "field: id", "field: id, window: 30d", 1), counters.ApplyOptions{}))
-	rig.Advance(3 * counters.DefaultIDWindow)
+	noError(t, rig.Reload(strings.Replace(pagesConfig, "field: id", "field: id, window: 30d", 1), rollup.ApplyOptions{}))
+	rig.Advance(3 * rules.DefaultIDWindow)
 	noError(t, rig.Service.DropIdleIDs())
 	rig.Send("s", rig.Chunk("t/0", 1, `{"id":1,"page":"a"}`))
 	wantCells(t, rig, "pages", map[string]string{"total/a c:n": "1"})

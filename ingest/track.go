@@ -8,7 +8,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"counterd/base/fault"
-	"counterd/counters"
+	"counterd/counters/event"
 	"counterd/engine"
 )
 
@@ -22,17 +22,17 @@ const (
 // trackRequest is a Track call whose answer is kept for a retry.
 type trackRequest struct {
 	write   engine.Write
-	outcome *counters.Outcome
+	outcome *event.Outcome
 }
 
 // Track counts events, all in one commit, and returns what became of them once
 // that is durable. A retry with the same request id gets the same answer. If ctx
 // ends first, the events may yet be counted.
-func (s *Stream) Track(ctx context.Context, events []string, requestID string) (*counters.Outcome, error) {
+func (s *Stream) Track(ctx context.Context, events []string, requestID string) (*event.Outcome, error) {
 	if len(events) > MaxTrackEvents {
 		return nil, fault.Limit.Errorf("%d events in one call are over the limit of %d", len(events), MaxTrackEvents)
 	}
-	request := trackRequest{engine.Write{RequestID: requestID}, new(counters.Outcome)}
+	request := trackRequest{engine.Write{RequestID: requestID}, new(event.Outcome)}
 	unlock := func() {}
 	if requestID != "" {
 		var err error
@@ -49,7 +49,7 @@ func (s *Stream) Track(ctx context.Context, events []string, requestID string) (
 		unlock()
 		return nil, err
 	}
-	b, err := s.add(ctx, Chunk{Source: SourceTrack, Records: s.records(events)}, request.outcome, func(b *batch) {
+	b, err := s.add(ctx, Chunk{Source: event.SourceTrack, Records: s.records(events)}, request.outcome, func(b *batch) {
 		b.awaited = true
 		if requestID != "" {
 			b.requests, b.finish = append(b.requests, request), append(b.finish, unlock)
@@ -65,15 +65,15 @@ func (s *Stream) Track(ctx context.Context, events []string, requestID string) (
 	return answerOf(request.outcome), nil
 }
 
-func (s *Stream) records(events []string) []counters.Record {
+func (s *Stream) records(events []string) []event.Record {
 	size := 0
 	for _, text := range events {
 		size += len(text)
 	}
-	now, all, records := s.service.e.Now(), make([]byte, 0, size), make([]counters.Record, len(events))
+	now, all, records := s.service.e.Now(), make([]byte, 0, size), make([]event.Record, len(events))
 	for i, text := range events {
 		all = append(all, text...)
-		records[i] = counters.Record{Value: all[len(all)-len(text):], Time: now, Offset: int64(i)}
+		records[i] = event.Record{Value: all[len(all)-len(text):], Time: now, Offset: int64(i)}
 	}
 	return records
 }
@@ -104,12 +104,12 @@ func (s *Stream) recall(request trackRequest) (found bool, err error) {
 }
 
 // answerOf returns the sum of some outcomes, as a Track call reports it.
-func answerOf(parts ...*counters.Outcome) *counters.Outcome {
-	var sum counters.Outcome
+func answerOf(parts ...*event.Outcome) *event.Outcome {
+	var sum event.Outcome
 	for _, part := range parts {
 		if part != nil {
 			sum.Add(part)
 		}
 	}
-	return &counters.Outcome{Tally: sum.Tally, Rejects: sum.Rejects[:min(len(sum.Rejects), trackRejects)]}
+	return &event.Outcome{Tally: sum.Tally, Rejects: sum.Rejects[:min(len(sum.Rejects), trackRejects)]}
 }

@@ -60,7 +60,7 @@ type Clock struct {
 	// settled is the believed offset while there is no doubt, which spares most readers the lock.
 	settled atomic.Pointer[int64]
 	// reach is the latest record time that got ahead of the clock in steps of at most [Lead].
-	reach atomic.Int64
+	reach HighWater
 
 	mu sync.Mutex
 	// An offset is a time less the uptime, so it changes only with a jump. These
@@ -90,7 +90,7 @@ func New(machine Machine, saved Saved, log *slog.Logger) *Clock {
 	c := &Clock{machine: machine, log: log, atStart: true}
 	wall, uptime := c.look()
 	c.wall, c.believed, c.steadySince, c.trialEnds = wall-uptime, saved.Time-uptime, uptime, uptime+saved.Trial
-	c.reach.Store(saved.Reach)
+	c.reach.Raise(saved.Reach)
 	sameBoot := saved.Boot != "" && saved.Boot == machine.Boot && saved.Uptime <= uptime+jitter
 	if saved.Time == 0 {
 		c.believed, c.trialEnds = c.wall, uptime+trial
@@ -166,7 +166,7 @@ func (c *Clock) update() (uptime int64) {
 	if abs(jump) >= worthWarning {
 		c.lastJump, c.jumpedAt, c.atStart, c.outage = jump, uptime, false, false
 		if jump < 0 {
-			c.reach.Store(0) // those records may have shared the wrong clock
+			c.reach.time.Store(0) // those records may have shared the wrong clock
 		}
 		c.log.Warn("the machine's clock has jumped", "by", span(jump), "to", text(wall))
 	}
@@ -217,9 +217,7 @@ func (c *Clock) Follow(record int64, now *Reading) {
 		return
 	}
 	now.Limit = record + Lead
-	for reach := c.reach.Load(); reach < record && !c.reach.CompareAndSwap(reach, record); {
-		reach = c.reach.Load()
-	}
+	c.reach.Raise(record)
 }
 
 // Save returns what the next clock should start from.

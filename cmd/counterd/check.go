@@ -15,7 +15,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"counterd/base/suggest"
-	"counterd/counters"
+	"counterd/counters/rules"
 	"counterd/ingest/files"
 	"counterd/internal/output"
 	"counterd/internal/server"
@@ -41,17 +41,17 @@ func (cmd *checkCmd) Run(ctx context.Context, std *stdio) error {
 	if cmd.Config == "" {
 		return misusef("name the config file to check")
 	}
-	rules, err := server.LoadRules(cmd.Config)
+	loaded, err := server.LoadRules(cmd.Config)
 	if err != nil {
 		return err
 	}
 	if len(cmd.Files) == 0 {
-		defs := rules.Config.Definitions
+		defs := loaded.Config.Definitions
 		_, err := fmt.Fprintf(std.out, "ok: %s, %s, %s\n", english.Plural(len(defs.Streams), "stream", ""),
-			english.Plural(len(defs.Rollups), "rollup", ""), english.Plural(len(rules.Config.Tables), "table", ""))
+			english.Plural(len(defs.Rollups), "rollup", ""), english.Plural(len(loaded.Config.Tables), "table", ""))
 		return err
 	}
-	stream, err := cmd.stream(rules.Plan)
+	stream, err := cmd.stream(loaded.Plan)
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (cmd *checkCmd) Run(ctx context.Context, std *stdio) error {
 	rows := cmd.printer(std, "event", "rollup", "row", "counter", "effect", "value")
 	var events int64
 	for _, in := range inputs {
-		if err = explainFile(ctx, std, stream, in, cmd.options(cmd.FileFormat), func(x counters.Explanation) error {
+		if err = explainFile(ctx, std, stream, in, cmd.options(cmd.FileFormat), func(x rules.Explanation) error {
 			events++
 			return printEffects(rows, output.Int(events), x)
 		}); err != nil {
@@ -76,9 +76,9 @@ func (cmd *checkCmd) Run(ctx context.Context, std *stdio) error {
 	return cmp.Or(err, rows.Close())
 }
 
-func (cmd *checkCmd) stream(plan *counters.Plan) (*counters.Stream, error) {
+func (cmd *checkCmd) stream(plan *loaded.Plan) (*rules.Stream, error) {
 	names := slices.Sorted(maps.Keys(plan.Streams))
-	names = slices.DeleteFunc(names, func(name string) bool { return plan.Streams[name].Def.Format != counters.FormatEvents })
+	names = slices.DeleteFunc(names, func(name string) bool { return plan.Streams[name].Def.Format != rules.FormatEvents })
 	switch {
 	case slices.Contains(names, cmd.Stream):
 		return plan.Streams[cmd.Stream], nil
@@ -93,7 +93,7 @@ func (cmd *checkCmd) stream(plan *counters.Plan) (*counters.Stream, error) {
 }
 
 // printEffects prints a row for each thing that an event would do, and at least one.
-func printEffects(rows *output.Printer, event output.Cell, x counters.Explanation) (err error) {
+func printEffects(rows *output.Printer, event output.Cell, x rules.Explanation) (err error) {
 	var none output.Cell
 	for _, incr := range x.Increments {
 		value := none
@@ -114,7 +114,7 @@ func printEffects(rows *output.Printer, event output.Cell, x counters.Explanatio
 }
 
 // explainFile reads a file as an import would, and visits what each of its events would do.
-func explainFile(ctx context.Context, std *stdio, stream *counters.Stream, in files.Input, options files.Options, visit func(counters.Explanation) error) error {
+func explainFile(ctx context.Context, std *stdio, stream *rules.Stream, in files.Input, options files.Options, visit func(rules.Explanation) error) error {
 	options.Fields = stream.Inputs()
 	f, err := files.Open(ctx, in, options)
 	if err != nil {

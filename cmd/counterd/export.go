@@ -7,7 +7,8 @@ import (
 	"strings"
 
 	v1 "counterd/api/counterd/v1"
-	"counterd/counters"
+	"counterd/counters/owned"
+	"counterd/counters/rules"
 	"counterd/internal/client"
 	"counterd/internal/export"
 )
@@ -104,8 +105,8 @@ func (cmd *exportCmd) writeRollup(ctx context.Context, c *client.Client, w io.Wr
 		r.StopGroup, cells.StopRow = cells.StopRow, ""
 	}
 	for _, column := range cells.Column {
-		if column != counters.Family {
-			r.Counters = append(r.Counters, strings.TrimPrefix(column, counters.Family+":"))
+		if column != owned.Family {
+			r.Counters = append(r.Counters, strings.TrimPrefix(column, owned.Family+":"))
 		}
 	}
 	request := &v1.ExportRollupRequest{StartGroup: r.StartGroup, StopGroup: r.StopGroup, Query: &v1.QueryRequest{
@@ -124,7 +125,7 @@ func (cmd *exportCmd) writeRollup(ctx context.Context, c *client.Client, w io.Wr
 // namesBucket reports whether a bound starts like a rollup's row ("day/"), or is the end of
 // such rows ("day0", since 0 follows / in ASCII).
 func namesBucket(bound string) bool {
-	for _, size := range counters.SizeNames {
+	for _, size := range rules.SizeNames {
 		if strings.HasPrefix(bound, size+"/") || bound == size+"0" {
 			return true
 		}

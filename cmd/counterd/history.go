@@ -10,8 +10,8 @@ import (
 
 	v1 "counterd/api/counterd/v1"
 	rpc "counterd/api/counterd/v1/counterdv1connect"
-	"counterd/counters"
 	"counterd/ingest/files"
+	"counterd/ingest/recount"
 	"counterd/internal/client"
 	"counterd/internal/importer"
 )
@@ -87,7 +87,7 @@ func (s *stdio) noteBuckets(heading string, buckets *v1.BucketRuns) {
 	}
 	s.note("%s", heading)
 	for _, run := range buckets.Runs {
-		s.note("  %s", counters.Buckets{Rollup: run.Rollup, First: run.First, Last: run.Last, Reason: run.Reason})
+		s.note("  %s", recount.Buckets{Rollup: run.Rollup, First: run.First, Last: run.Last, Reason: run.Reason})
 	}
 	if buckets.Omitted > 0 {
 		s.note("  and %d more runs of buckets", buckets.Omitted)

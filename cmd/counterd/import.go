@@ -12,7 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	v1 "counterd/api/counterd/v1"
-	"counterd/counters"
+	"counterd/counters/event"
 	"counterd/ingest/files"
 	"counterd/internal/client"
 	"counterd/internal/importer"
@@ -83,7 +83,7 @@ func streamWarnings(ctx context.Context, c *client.Client, name string) []string
 
 // importSummary gathers what became of each file.
 type importSummary struct {
-	counters.Tally
+	event.Tally
 	// known is the records that had been imported before.
 	known          int64
 	rejects, notes []string

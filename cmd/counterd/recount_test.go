@@ -14,7 +14,7 @@ import (
 
 	v1 "counterd/api/counterd/v1"
 	rpc "counterd/api/counterd/v1/counterdv1connect"
-	"counterd/counters"
+	"counterd/counters/owned"
 	"counterd/engine"
 	"counterd/internal/broker/embedded"
 	"counterd/internal/client"
@@ -53,8 +53,8 @@ func TestAuditAndRecountOfImportedFiles(t *testing.T) {
 	s.Stop()
 	e, err := engine.Open(s.Options.DataDir, engine.Options{MinFreeDisk: 1})
 	if err == nil {
-		_, err = e.Commit(&engine.Batch{Owner: counters.Owner("shop"), Writes: []engine.Write{{Ops: []engine.Op{
-			{Table: "sales", Row: "day/2025-03-01/tea", Family: counters.Family, Qualifier: "orders", Delta: 1}}}}})
+		_, err = e.Commit(&engine.Batch{Owner: owned.Owner("shop"), Writes: []engine.Write{{Ops: []engine.Op{
+			{Table: "sales", Row: "day/2025-03-01/tea", Family: owned.Family, Qualifier: "orders", Delta: 1}}}}})
 	}
 	if err != nil || e.Close() != nil {
 		t.Fatal("cannot plant a cell: ", err)

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"counterd/counters"
+	"counterd/counters/rules"
 )
 
 // BenchmarkCSV reads a log that is too large to be surveyed whole first.
@@ -22,7 +22,7 @@ func BenchmarkCSV(b *testing.B) {
 				text.WriteString(quote + strings.ReplaceAll(row, ",", quote+","+quote) + quote + "\n")
 			}
 			in := saved(b, "log.csv", text.String())
-			options := Options{Fields: []counters.Input{{Name: "campaign"}, {Name: "cost", Number: true}, {Name: "country"}, {Name: "time"}, {Name: "type"}}}
+			options := Options{Fields: []rules.Input{{Name: "campaign"}, {Name: "cost", Number: true}, {Name: "country"}, {Name: "time"}, {Name: "type"}}}
 			var chunk Chunk
 			for b.Loop() {
 				f, err := Open(b.Context(), in, options)

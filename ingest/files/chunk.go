@@ -4,7 +4,7 @@ import (
 	"bytes"
 
 	"counterd/base/fault"
-	"counterd/counters"
+	"counterd/counters/event"
 )
 
 // Limits on a chunk.
@@ -36,7 +36,7 @@ type Chunk struct {
 }
 
 // AppendRecords appends the chunk's records, which share its memory.
-func (c *Chunk) AppendRecords(records []counters.Record) ([]counters.Record, error) {
+func (c *Chunk) AppendRecords(records []event.Record) ([]event.Record, error) {
 	limit := len(records) + MaxChunkRecords
 	for rest, number := c.Lines, c.First; len(rest) > 0; number++ {
 		end := bytes.IndexByte(rest, '\n')
@@ -47,7 +47,7 @@ func (c *Chunk) AppendRecords(records []counters.Record) ([]counters.Record, err
 			if len(records) == limit {
 				return nil, fault.Limit.Errorf("a chunk is over the limit of %d records", MaxChunkRecords)
 			}
-			records = append(records, counters.Record{Value: rest[:end], Time: c.Time, Offset: number, Fault: c.Faults[number]})
+			records = append(records, event.Record{Value: rest[:end], Time: c.Time, Offset: number, Fault: c.Faults[number]})
 		}
 		rest = rest[min(end+1, len(rest)):]
 	}

@@ -14,14 +14,15 @@ import (
 	"strings"
 	"testing"
 
+	"counterd/counters/event"
+	"counterd/counters/rules"
+
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding/unicode"
-
-	"counterd/counters"
 )
 
-var fields = []counters.Input{{Name: "bot", Boolean: true}, {Name: "cost", Number: true}, {Name: "page"}}
+var fields = []rules.Input{{Name: "bot", Boolean: true}, {Name: "cost", Number: true}, {Name: "page"}}
 
 func saved(t testing.TB, name, content string) Input {
 	path := filepath.Join(t.TempDir(), name)
@@ -46,7 +47,7 @@ func gzipped(content string) string {
 // taken is what a stream would hold: the positions by reader, and each record.
 type taken struct {
 	positions map[string][]byte
-	records   []counters.Record
+	records   []event.Record
 	now       int64
 }
 
@@ -82,7 +83,7 @@ func (s *taken) take(in Input, o Options, source string) (m Match, err error) {
 }
 
 // format gives each record as NUMBER:EVENT, or NUMBER:fault.
-func format(records []counters.Record) string {
+func format(records []event.Record) string {
 	var words []string
 	for _, r := range records {
 		if r.Fault != "" {
@@ -96,7 +97,7 @@ func format(records []counters.Record) string {
 func TestFormats(t *testing.T) {
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("page\tcost\r\n/é\t1\r\n")
 	zstdWriter, _ := zstd.NewWriter(nil)
-	line := Options{Fields: []counters.Input{{Name: "line"}}}
+	line := Options{Fields: []rules.Input{{Name: "line"}}}
 	for _, c := range []struct {
 		name, content string
 		options       Options
@@ -215,7 +216,7 @@ func TestReplayGivesWhatWasTaken(t *testing.T) {
 		}
 	}
 	known, _ := DecodePositions(s.positions)
-	replay := func(content string) (records []counters.Record, err error) {
+	replay := func(content string) (records []event.Record, err error) {
 		f, err := Open(t.Context(), saved(t, "g.gz", gzipped(content)), Options{Fields: fields})
 		if err != nil {
 			t.Fatal(err)
@@ -230,7 +231,7 @@ func TestReplayGivesWhatWasTaken(t *testing.T) {
 		return records, err
 	}
 	got, err := replay(content + ",4\n/e,5\n")
-	if err != nil || format(got) != format(s.records) || !slices.EqualFunc(got, s.records, func(a, b counters.Record) bool { return a.Time == b.Time }) {
+	if err != nil || format(got) != format(s.records) || !slices.EqualFunc(got, s.records, func(a, b event.Record) bool { return a.Time == b.Time }) {
 		t.Errorf("replayed %d records, %v; want the %d taken, at their times", len(got), err, len(s.records))
 	}
 	if _, err := replay(strings.Replace(content, "/c,2", "/c,3", 1)); err == nil {

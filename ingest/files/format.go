@@ -11,11 +11,11 @@ import (
 	"slices"
 	"strings"
 
+	"counterd/counters/rules"
+
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"counterd/counters"
 )
 
 // The formats.
@@ -38,7 +38,7 @@ type Options struct {
 	Columns []string
 	Cells
 	// Fields are those that the stream reads. A header's names are matched to them.
-	Fields []counters.Input
+	Fields []rules.Input
 }
 
 // Cells says what a file's values mean.
@@ -52,7 +52,7 @@ type Cells struct {
 }
 
 func (o *Options) reads(field string) bool {
-	return slices.ContainsFunc(o.Fields, func(f counters.Input) bool { return f.Name == field })
+	return slices.ContainsFunc(o.Fields, func(f rules.Input) bool { return f.Name == field })
 }
 
 func (o *Options) fieldNames() string {

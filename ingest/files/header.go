@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"counterd/counters"
+	"counterd/counters/rules"
 )
 
 const (
@@ -99,7 +99,7 @@ func (o *Options) named(row []string) int {
 	for _, name := range row {
 		names[fold(name)] = true
 	}
-	return count(o.Fields, func(f counters.Input) bool { return names[fold(f.Name)] })
+	return count(o.Fields, func(f rules.Input) bool { return names[fold(f.Name)] })
 }
 
 // layouts returns the readings of some rows.
@@ -128,7 +128,7 @@ func (o *Options) layouts(cells [][]string, lines []int64) (all []layout) {
 
 // column says what becomes of a cell.
 type column struct {
-	counters.Input
+	rules.Input
 	place int
 	// key is the JSON between the text of the last cell and that of this one: `","name":"`.
 	key []byte
@@ -138,7 +138,7 @@ type column struct {
 
 // chooseColumns gives each of the stream's fields the column of its name, or of
 // one that differs only in case and spacing. Other columns keep their own names.
-func chooseColumns(names []string, fields []counters.Input) (columns []column, err error) {
+func chooseColumns(names []string, fields []rules.Input) (columns []column, err error) {
 	taken := make([]bool, len(names))
 	for _, field := range fields {
 		same := func(name string) bool { return name == field.Name }
@@ -155,7 +155,7 @@ func chooseColumns(names []string, fields []counters.Input) (columns []column, e
 	}
 	for place, name := range names {
 		if name != "" && !taken[place] {
-			columns = append(columns, column{Input: counters.Input{Name: name}, place: place})
+			columns = append(columns, column{Input: rules.Input{Name: name}, place: place})
 		}
 	}
 	slices.SortStableFunc(columns, func(a, b column) int { return a.place - b.place })

@@ -9,11 +9,12 @@ import (
 	"testing"
 
 	"counterd/base/decimal"
-	"counterd/counters"
+	"counterd/counters/event"
+	"counterd/counters/rules"
 )
 
 // readReport imports a table as a file and as a pipe, which must agree, and returns its records.
-func readReport(t *testing.T, content string, o Options) ([]counters.Record, error) {
+func readReport(t *testing.T, content string, o Options) ([]event.Record, error) {
 	t.Helper()
 	var file, pipe taken
 	_, err := file.take(saved(t, "report", content), o, "")
@@ -23,14 +24,14 @@ func readReport(t *testing.T, content string, o Options) ([]counters.Record, err
 	return file.records, err
 }
 
-func linesOf(records []counters.Record) (lines []int64) {
+func linesOf(records []event.Record) (lines []int64) {
 	for _, r := range records {
 		lines = append(lines, r.Offset)
 	}
 	return lines
 }
 
-var reportFields = []counters.Input{{Name: "clicks", Number: true}, {Name: "cost", Number: true}, {Name: "name"}}
+var reportFields = []rules.Input{{Name: "clicks", Number: true}, {Name: "cost", Number: true}, {Name: "name"}}
 
 // In each table " / " ends a line, "=" marks a row to leave out, and "?" the first that stops the import.
 func TestTotals(t *testing.T) {
@@ -287,7 +288,7 @@ func TestLogsThatShareCommentsAreEachTakenOnce(t *testing.T) {
 			content string
 			added   int
 		}{{c.a, 1}, {c.b, 1}, {c.a, 0}, {c.b + c.a, 1}, {c.b, 0}} {
-			isEvent := func(r counters.Record) bool { return r.Fault == "" && r.Value[0] == '{' }
+			isEvent := func(r event.Record) bool { return r.Fault == "" && r.Value[0] == '{' }
 			before := count(s.records, isEvent)
 			if _, err := s.take(piped(c.comments+step.content), c.options, ""); err != nil || count(s.records, isEvent)-before != step.added {
 				t.Errorf("%q, step %d: got %s, %v", c.comments, i, format(s.records), err)

@@ -6,13 +6,13 @@ import (
 	"testing"
 	"time"
 
+	"counterd/counters/event"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
-
-	"counterd/counters"
 )
 
 // These tests are of brokers that behave as some versions and settings of Kafka do.
@@ -85,7 +85,7 @@ func (r *rig) replayWith(until Position, between func()) (taken int, err error) 
 	client, err := NewClient(r.config)
 	r.must(err)
 	defer client.Close()
-	_, err = client.Replay(r.ctx, until, 0, func(records []counters.Record) error {
+	_, err = client.Replay(r.ctx, until, 0, func(records []event.Record) error {
 		if taken += len(records); taken == 1 {
 			between()
 		}

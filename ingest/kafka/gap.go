@@ -66,7 +66,7 @@ type GapReport struct {
 // may hold an event of any age, so only a range that starts after a gap is clear of it.
 func (r GapReport) Affects(from time.Time) bool { return r.Until.IsZero() || !from.After(r.Until) }
 
-// ReportGaps describes the gaps in what [ingest.Sink.Positions] holds for [ingest.SourceKafka].
+// ReportGaps describes the gaps in what [ingest.Sink.Positions] holds for [event.SourceKafka].
 func ReportGaps(stored map[string]ingest.Position) ([]GapReport, error) {
 	positions, err := Positions(stored)
 	return reportGaps(positions), err

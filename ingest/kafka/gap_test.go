@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"counterd/base/clock"
-	"counterd/counters"
+	"counterd/counters/event"
 	"counterd/ingest"
 	"counterd/ingest/kafka/wire"
 	"counterd/internal/broker"
@@ -29,7 +29,7 @@ func (r *rig) trim(partition int32, below int64) {
 // gaps returns the stored gaps, which must be of these kinds.
 func (r *rig) gaps(kinds ...string) []GapReport {
 	r.Helper()
-	stored, _ := r.sink.Positions(ingest.SourceKafka)
+	stored, _ := r.sink.Positions(event.SourceKafka)
 	gaps, err := ReportGaps(stored)
 	if r.must(err); !slices.EqualFunc(gaps, kinds, func(g GapReport, kind string) bool { return g.Kind == kind }) {
 		r.Fatalf("the gaps are %+v, want %q", gaps, kinds)
@@ -141,7 +141,7 @@ func TestOnlyAPlausibleTimestampDatesAGap(t *testing.T) {
 	} {
 		var p Position
 		p.begin(5, 6, Trimmed, now)
-		p.advance(wire.Chunk{Records: []counters.Record{{Time: test.timestamp}}, Next: 6})
+		p.advance(wire.Chunk{Records: []event.Record{{Time: test.timestamp}}, Next: 6})
 		if got := p.Gaps[0].writtenBefore(); got != test.want.UnixMilli() {
 			t.Errorf("%s: the gap ends at %s", name, time.UnixMilli(got))
 		}

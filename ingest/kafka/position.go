@@ -60,7 +60,7 @@ const (
 	maxGaps         = 16
 )
 
-// Positions decodes what [ingest.Sink.Positions] holds for [ingest.SourceKafka], in order of topic and partition.
+// Positions decodes what [ingest.Sink.Positions] holds for [event.SourceKafka], in order of topic and partition.
 func Positions(stored map[string]ingest.Position) ([]Position, error) {
 	positions := make([]Position, 0, len(stored))
 	for reader, position := range stored {

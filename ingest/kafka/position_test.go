@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"counterd/counters"
+	"counterd/counters/event"
 	"counterd/ingest/kafka/wire"
 )
 
@@ -51,7 +51,7 @@ func FuzzPosition(f *testing.F) {
 func TestGapsStayFewAndKeepTheirSpan(t *testing.T) {
 	var p Position
 	read := func(time int64) {
-		p.advance(wire.Chunk{Records: []counters.Record{{Time: time}}, Next: p.Offset + 1})
+		p.advance(wire.Chunk{Records: []event.Record{{Time: time}}, Next: p.Offset + 1})
 	}
 	read(1)
 	for time := int64(2); time <= 101; time++ {

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"time"
 
-	"counterd/ingest"
+	"counterd/counters/event"
 	"counterd/ingest/kafka/wire"
 )
 
@@ -36,7 +36,7 @@ func (r *Reader) publish(ctx context.Context) {
 
 // durableOffsets returns the committed offsets of the partitions that the cluster has.
 func (r *Reader) durableOffsets() map[wire.Partition]int64 {
-	stored, _ := r.sink.Positions(ingest.SourceKafka)
+	stored, _ := r.sink.Positions(event.SourceKafka)
 	partitions, cluster := r.known()
 	offsets := map[wire.Partition]int64{}
 	for _, p := range partitions {

@@ -16,7 +16,7 @@ import (
 
 	"counterd/base/clock"
 	"counterd/base/cores"
-	"counterd/counters"
+	"counterd/counters/event"
 	"counterd/ingest"
 	"counterd/ingest/kafka/wire"
 )
@@ -89,7 +89,7 @@ func (c *Client) NewReader(sink ingest.Sink, options ReaderOptions) (*Reader, er
 		fetchers:   map[string]*fetcher{},
 		partitions: map[wire.Partition]*partition{},
 	}
-	stored, _ := sink.Positions(ingest.SourceKafka)
+	stored, _ := sink.Positions(event.SourceKafka)
 	positions, err := Positions(stored)
 	if err != nil {
 		return nil, fmt.Errorf("stream %s: %w", options.Stream, err)
@@ -132,9 +132,9 @@ func (r *Reader) Run(ctx context.Context) error {
 const backlogRecords = 2000
 
 // store hands the sink records with the position after them.
-func (r *Reader) store(ctx context.Context, p *partition, position Position, records []counters.Record) error {
+func (r *Reader) store(ctx context.Context, p *partition, position Position, records []event.Record) error {
 	p.encoded = position.appendTo(p.encoded[:0])
-	err := r.sink.Add(ctx, ingest.Chunk{Source: ingest.SourceKafka, Reader: p.name, Records: records, Position: p.encoded,
+	err := r.sink.Add(ctx, ingest.Chunk{Source: event.SourceKafka, Reader: p.name, Records: records, Position: p.encoded,
 		Behind: len(records) > 0 && p.state().end-position.Offset > backlogRecords})
 	if err != nil {
 		return r.sinkFailed(ctx, err)

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"counterd/counters"
+	"counterd/counters/event"
 	"counterd/ingest/kafka/wire"
 )
 
@@ -23,7 +23,7 @@ var ErrGone = errors.New("the log that was counted is gone")
 // It returns the offset at which it began, which is above both from and
 // until.Start if Kafka has dropped the oldest records. Compaction, too, removes
 // records, and leaves no sign.
-func (c *Client) Replay(ctx context.Context, until Position, from int64, take func([]counters.Record) error) (int64, error) {
+func (c *Client) Replay(ctx context.Context, until Position, from int64, take func([]event.Record) error) (int64, error) {
 	r := replay{Client: c, until: until, take: take, decoder: c.wire.NewDecoder(), next: max(from, until.Start)}
 	r.began = r.next
 	for failures := 1; r.next < until.Offset; failures++ {
@@ -57,7 +57,7 @@ func (c *Client) Oldest(ctx context.Context, until Position) (int64, error) {
 type replay struct {
 	*Client
 	until   Position
-	take    func([]counters.Record) error
+	take    func([]event.Record) error
 	decoder *wire.Decoder
 
 	began, next int64

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"counterd/counters/event"
 	"counterd/ingest"
 	"counterd/ingest/kafka/wire"
 )
@@ -65,7 +66,7 @@ type PartitionStatus struct {
 
 // Status answers from memory, so it works while the brokers are down.
 func (r *Reader) Status() Status {
-	stored, _ := r.sink.Positions(ingest.SourceKafka)
+	stored, _ := r.sink.Positions(event.SourceKafka)
 	partitions, cluster := r.known()
 	looked := cluster.layout.Topics != nil
 	status := Status{

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"counterd/counters"
+	"counterd/counters/event"
 	"counterd/internal/broker"
 )
 
@@ -307,7 +307,7 @@ func lagToolStory(r *rig) {
 
 func (r *rig) replay(until Position, from int64) (words string, began int64, err error) {
 	var values []string
-	began, err = r.client.Replay(r.ctx, until, from, func(records []counters.Record) error {
+	began, err = r.client.Replay(r.ctx, until, from, func(records []event.Record) error {
 		for _, record := range records {
 			values = append(values, string(record.Value))
 		}
@@ -354,7 +354,7 @@ func replayStory(r *rig) {
 	check(0, "a b c", 1)
 	check(4, "b c", 4)
 	refusal := errors.New("enough")
-	if _, err := r.client.Replay(r.ctx, until, 0, func([]counters.Record) error { return refusal }); !errors.Is(err, refusal) {
+	if _, err := r.client.Replay(r.ctx, until, 0, func([]event.Record) error { return refusal }); !errors.Is(err, refusal) {
 		r.Fatalf("a refusal gave %v", err)
 	}
 	r.must(broker.DeleteRecords(r.ctx, r.addrs, r.topic, 0, 4))

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"counterd/counters/event"
 	"counterd/ingest"
 	"counterd/ingest/kafka/wire"
 )
@@ -60,7 +61,7 @@ func (r *Reader) Wait(ctx context.Context, offsets ...Offset) error {
 		}
 	}
 	for {
-		stored, committed := r.sink.Positions(ingest.SourceKafka)
+		stored, committed := r.sink.Positions(event.SourceKafka)
 		r.mu.Lock()
 		layout := r.layout
 		r.mu.Unlock()

@@ -5,7 +5,8 @@ import (
 	"sync"
 
 	"counterd/base/fault"
-	"counterd/counters"
+	"counterd/counters/event"
+	"counterd/counters/rules"
 	"counterd/ingest"
 	"counterd/ingest/files"
 )
@@ -16,7 +17,7 @@ type FilesWanted struct {
 	Job string
 	// Positions are the stored ones, by reader.
 	Positions map[string][]byte
-	Fields    []counters.Input
+	Fields    []rules.Input
 	// SameLines says that records must have the numbers that they were imported
 	// with, since their duplicates are known by those.
 	SameLines bool
@@ -29,7 +30,7 @@ type fileIntake struct {
 	mu sync.Mutex
 	// left has, by reader, what may still come. It is nil once nothing may.
 	left    map[string]remainder
-	records []counters.Record
+	records []event.Record
 }
 
 // remainder is up to so many records, from a number on.
@@ -103,7 +104,7 @@ func (s *Service) AddFile(id, reader string, chunk *files.Chunk) error {
 	return err
 }
 
-func (in *fileIntake) add(replay *counters.Replay, reader string, chunk *files.Chunk) error {
+func (in *fileIntake) add(replay *replay, reader string, chunk *files.Chunk) error {
 	records, err := chunk.AppendRecords(in.records[:0])
 	if err != nil || len(records) == 0 {
 		return err
@@ -115,7 +116,7 @@ func (in *fileIntake) add(replay *counters.Replay, reader string, chunk *files.C
 		return fault.Invalid.Errorf("records %d to %d of %.300q were not imported, or have been sent already", first, last, reader)
 	}
 	in.left[reader] = remainder{last + 1, left.records - int64(len(records))}
-	return replay.Add(counters.Origin{Source: ingest.SourceFile, Reader: reader}, records)
+	return replay.Add(event.Origin{Source: event.SourceFile, Reader: reader}, records)
 }
 
 // EndFiles tells a job that it has been given all the files that there are.

@@ -15,9 +15,10 @@ import (
 
 	v1 "counterd/api/counterd/v1"
 	rpc "counterd/api/counterd/v1/counterdv1connect"
-	"counterd/counters"
+	"counterd/counters/owned"
 	"counterd/engine"
 	"counterd/engine/enginetest"
+	"counterd/ingest/recount"
 	"counterd/internal/broker"
 	"counterd/internal/broker/embedded"
 	"counterd/internal/client"
@@ -151,7 +152,7 @@ func (r *rig) audits(rollup string, uncovered ...string) *v1.AuditResult {
 
 func spell(buckets *v1.BucketRuns) (runs []string) {
 	for _, run := range buckets.GetRuns() {
-		runs = append(runs, counters.Buckets{Rollup: run.Rollup, First: run.First, Last: run.Last, Reason: run.Reason}.String())
+		runs = append(runs, recount.Buckets{Rollup: run.Rollup, First: run.First, Last: run.Last, Reason: run.Reason}.String())
 	}
 	return runs
 }
@@ -258,10 +259,10 @@ func (r *rig) inStore(act func(*engine.Engine)) {
 func (r *rig) plant(rollup string, ops ...engine.Op) {
 	r.t.Helper()
 	for i := range ops {
-		ops[i].Table, ops[i].Family = rollup, counters.Family
+		ops[i].Table, ops[i].Family = rollup, owned.Family
 	}
 	r.inStore(func(e *engine.Engine) {
-		_, err := e.Commit(&engine.Batch{Owner: counters.Owner("web"), Writes: []engine.Write{{Ops: ops}}})
+		_, err := e.Commit(&engine.Batch{Owner: owned.Owner("web"), Writes: []engine.Write{{Ops: ops}}})
 		must(r.t, err)
 	})
 	r.Restart()

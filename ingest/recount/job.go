@@ -1,6 +1,7 @@
 package recount
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -12,7 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"counterd/base/fault"
-	"counterd/counters"
+	"counterd/counters/dedupe"
+	"counterd/counters/event"
 	"counterd/ingest"
 	"counterd/ingest/kafka"
 )
@@ -44,7 +46,7 @@ type job struct {
 
 	mu     sync.Mutex
 	step   string
-	replay *counters.Replay
+	replay *replay
 	total  int64
 	notes  []string
 	files  *fileIntake // while it waits for files
@@ -55,14 +57,12 @@ func (s *Service) run(ctx context.Context, title string, caller Caller, work fun
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	j := &job{Service: s, id: rand.Text(), title: title, caller: caller, abort: abort, step: "starting"}
-	for asked := time.Now(); !s.running.CompareAndSwap(nil, j); time.Sleep(10 * time.Millisecond) {
-		if other := s.running.Load(); other != nil && time.Since(asked) > clearingUp {
-			return fault.Unavailable.Errorf("the server is busy with %s; try again when that has ended", other.title)
-		}
+	if err := s.takeTurn(ctx); err != nil {
+		return err
 	}
+	defer s.busy.Release(1)
+	s.running.Store(j)
 	defer s.running.Store(nil)
-	s.reading.Lock()
-	defer s.reading.Unlock()
 	log := s.config.Log.With("job", title)
 	log.Info("reading history again")
 	start := time.Now()
@@ -83,7 +83,7 @@ func (s *Service) run(ctx context.Context, title string, caller Caller, work fun
 	}
 	abort(nil)
 	reporter.Wait()
-	if dropErr := counters.DropScratch(s.config.Engine); dropErr != nil {
+	if dropErr := dropScratch(s.config.Engine); dropErr != nil {
 		log.Error("cannot drop the job's scratch tables; the next start will", "error", dropErr)
 	}
 	if err != nil {
@@ -92,6 +92,19 @@ func (s *Service) run(ctx context.Context, title string, caller Caller, work fun
 		log.Info("the job is done", "took", time.Since(start).Round(time.Millisecond))
 	}
 	return err
+}
+
+func (s *Service) takeTurn(ctx context.Context) error {
+	waiting, cancel := context.WithTimeout(ctx, clearingUp)
+	defer cancel()
+	if s.busy.Acquire(waiting, 1) == nil {
+		return nil
+	}
+	other := "deleting old ids"
+	if j := s.running.Load(); j != nil {
+		other = j.title
+	}
+	return cmp.Or(ctx.Err(), fault.Unavailable.Errorf("the server is busy with %s; try again when that has ended", other))
 }
 
 func (j *job) setStep(step string) {
@@ -129,15 +142,15 @@ type history struct {
 
 func (j *job) historyAt(at ingest.Boundary) (past history, err error) {
 	past.stream, past.events = at.Definition.Name, at.Received
-	if past.kafka, err = at.Positions(ingest.SourceKafka); err == nil && j.caller.HasFiles {
-		past.files, err = at.Positions(ingest.SourceFile)
+	if past.kafka, err = at.Positions(event.SourceKafka); err == nil && j.caller.HasFiles {
+		past.files, err = at.Positions(event.SourceFile)
 	}
 	return past, err
 }
 
 // readHistory adds all of history that can still be read.
 // Files come first, since they are what a caller is likely to get wrong.
-func (j *job) readHistory(ctx context.Context, replay *counters.Replay, past history) error {
+func (j *job) readHistory(ctx context.Context, replay *replay, past history) error {
 	j.mu.Lock()
 	j.replay, j.total = replay, past.events
 	j.mu.Unlock()
@@ -179,12 +192,12 @@ func (j *job) readPartition(ctx context.Context, client *kafka.Client, stream, r
 	if err != nil || ctx.Err() != nil {
 		return errors.Join(err, ctx.Err())
 	}
-	from, err := counters.ReplayFrom(j.config.Engine, stream, kafkaOrigin(reader), until.Log())
+	from, err := dedupe.ReplayFrom(j.config.Engine, stream, kafkaOrigin(reader), until.Log())
 	if err != nil {
 		return err
 	}
 	var refusal error
-	_, err = client.Replay(ctx, until, from, func(records []counters.Record) error {
+	_, err = client.Replay(ctx, until, from, func(records []event.Record) error {
 		refusal = j.replay.Add(kafkaOrigin(reader), records)
 		return refusal
 	})

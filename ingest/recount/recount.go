@@ -14,14 +14,18 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"counterd/base/cores"
 	"counterd/base/fault"
 	"counterd/base/suggest"
 	"counterd/counters"
+	"counterd/counters/event"
+	"counterd/counters/rollup"
+	"counterd/counters/rules"
 	"counterd/engine"
 	"counterd/ingest"
 	"counterd/ingest/kafka"
@@ -32,7 +36,7 @@ type Config struct {
 	Engine *engine.Engine
 	Ingest *ingest.Service
 	// File reads the definitions that the config file holds now.
-	File func() (counters.Definitions, error)
+	File func() (rules.Definitions, error)
 	// Kafka returns a client for one job, which then takes no memory from the
 	// live readers and outlasts a reload. It is nil if there are no brokers.
 	Kafka func() (*kafka.Client, error)
@@ -48,14 +52,14 @@ type Service struct {
 	config Config
 	// workers is how many partitions are read at once. Live ingest keeps the other cores.
 	workers int
+	// busy is held by a job, and by Tidy while it deletes what one would read. running is that job.
+	busy    *semaphore.Weighted
 	running atomic.Pointer[job]
-	// reading is held by a job, and by Tidy while it deletes what one would read.
-	reading sync.Mutex
 }
 
 // NewService returns a service, once it has dropped what a killed job has left.
 func NewService(config Config) (*Service, error) {
-	return &Service{config: config, workers: max(2, cores.Count/2)}, counters.DropScratch(config.Engine)
+	return &Service{config: config, busy: semaphore.NewWeighted(1), workers: max(2, cores.Count/2)}, dropScratch(config.Engine)
 }
 
 // workerMemory leaves half of the memory for sorting's spare room and for live events.
@@ -71,7 +75,7 @@ type Caller struct {
 
 // AuditResult is what an audit has found.
 type AuditResult struct {
-	*counters.Findings
+	*Findings
 	Events int64
 	// Losses are the records that neither the rollup nor the audit has read.
 	// They matter unless their events are from before Oldest, and have expired.
@@ -87,7 +91,7 @@ func (s *Service) Audit(ctx context.Context, rollup string, limit int, caller Ca
 		return result, err
 	}
 	err = s.run(ctx, "an audit of "+rollup, caller, func(ctx context.Context, j *job) error {
-		at, err := stream.Mark()
+		at, err := stream.Boundary()
 		if err != nil {
 			return err
 		}
@@ -96,11 +100,11 @@ func (s *Service) Audit(ctx context.Context, rollup string, limit int, caller Ca
 		if err != nil {
 			return err
 		}
-		audit, err := counters.NewAudit(s.config.Engine, at.View, at.Definition, rollup, s.workerMemory())
+		audit, err := newAudit(s.config.Engine, at.View, at.Definition, rollup, s.workerMemory())
 		if err != nil {
 			return err
 		}
-		if err := j.readHistory(ctx, audit.Replay, past); err != nil {
+		if err := j.readHistory(ctx, audit.replay, past); err != nil {
 			return err
 		}
 		j.setStep("comparing")
@@ -121,7 +125,7 @@ func (s *Service) streamOf(name string) (*ingest.Stream, error) {
 		return nil, err
 	}
 	defer v.Close()
-	rollup, _, err := counters.FindRollup(v, name)
+	rollup, _, err := rollup.Find(v, name)
 	if err != nil {
 		return nil, err
 	}
@@ -135,14 +139,14 @@ func (s *Service) streamOf(name string) (*ingest.Stream, error) {
 type Result struct {
 	Events int64
 	// Kept buckets are as they were. Partial ones lack events, and there was nothing to keep.
-	Kept, Partial []counters.Buckets
+	Kept, Partial []Buckets
 	Notes         []string
 }
 
 // Recount rebuilds rollups of one stream as the config file now defines them,
 // and switches to them all at once.
 func (s *Service) Recount(ctx context.Context, rollups []string, keepUncovered bool, caller Caller) (result Result, err error) {
-	opts := counters.RebuildOptions{Rollups: slices.Compact(slices.Sorted(slices.Values(rollups))), KeepUncovered: keepUncovered, Memory: s.workerMemory()}
+	opts := rebuildOptions{Rollups: slices.Compact(slices.Sorted(slices.Values(rollups))), KeepUncovered: keepUncovered, Memory: s.workerMemory()}
 	if opts.File, err = s.config.File(); err != nil {
 		return result, fault.Precondition.Errorf("%w", err)
 	}
@@ -151,39 +155,47 @@ func (s *Service) Recount(ctx context.Context, rollups []string, keepUncovered b
 		return result, err
 	}
 	err = s.run(ctx, "a recount of "+strings.Join(opts.Rollups, ", "), caller, func(ctx context.Context, j *job) error {
-		rebuild, at, err := stream.Follow(opts)
+		var b *rebuild
+		var past history
+		err := stream.Follow(func(at ingest.Boundary) (_ counters.Follower, err error) {
+			defer at.View.Close()
+			if past, err = j.historyAt(at); err != nil {
+				return nil, err
+			}
+			opts.Received = at.Received
+			if b, err = newRebuild(s.config.Engine, at.View, at.Definition, opts); err != nil {
+				return nil, err
+			}
+			return b.follow, nil
+		})
 		if err != nil {
 			return err
 		}
-		defer rebuild.Close()
+		defer b.Close()
 		defer stream.Unfollow()
-		past, err := j.historyAt(at)
-		if at.View.Close(); err != nil {
-			return err
-		}
-		sources := []string{ingest.SourceKafka}
+		sources := []string{event.SourceKafka}
 		if caller.HasFiles {
-			sources = append(sources, ingest.SourceFile)
+			sources = append(sources, event.SourceFile)
 		}
-		if err := rebuild.Prepare(ctx, sources...); err != nil {
+		if err := b.Prepare(ctx, sources...); err != nil {
 			return err
 		}
-		if err := j.readHistory(ctx, rebuild.Replay, past); err != nil {
+		if err := j.readHistory(ctx, b.replay, past); err != nil {
 			return err
 		}
-		outcome, err := rebuild.EndHistory()
+		outcome, err := b.EndHistory()
 		if err != nil {
 			return err
 		}
 		j.setStep("switching")
-		if err := stream.Paused(rebuild.SetAside); err != nil {
+		if err := stream.Paused(b.SetAside); err != nil {
 			return err
 		}
-		if result.Kept, result.Partial, err = rebuild.Restore(ctx); err != nil || ctx.Err() != nil {
+		if result.Kept, result.Partial, err = b.Restore(ctx); err != nil || ctx.Err() != nil {
 			return cmp.Or(err, ctx.Err())
 		}
-		result.Events, result.Notes = rebuild.Read(), append(j.notes, rejectNotes(outcome)...)
-		return stream.Switch()
+		result.Events, result.Notes = b.Read(), append(j.notes, rejectNotes(outcome)...)
+		return stream.Redefine(b.Switch)
 	})
 	if err == nil && s.config.Switched != nil {
 		result.Notes = append(result.Notes, s.config.Switched()...)
@@ -192,7 +204,7 @@ func (s *Service) Recount(ctx context.Context, rollups []string, keepUncovered b
 }
 
 // streamIn returns the running stream that the file gives some rollups.
-func (s *Service) streamIn(file counters.Definitions, rollups []string) (*ingest.Stream, error) {
+func (s *Service) streamIn(file rules.Definitions, rollups []string) (*ingest.Stream, error) {
 	var name string
 	for _, rollup := range rollups {
 		def, defined := file.Rollups[rollup]
@@ -210,20 +222,20 @@ func (s *Service) streamIn(file counters.Definitions, rollups []string) (*ingest
 		return nil, fault.Invalid.Errorf("name a rollup to recount")
 	}
 	stream, err := s.config.Ingest.Stream(name)
-	if err != nil || stream.Definition().Def.Format != counters.FormatEvents {
+	if err != nil || stream.Definition().Def.Format != rules.FormatEvents {
 		return nil, fault.Precondition.Errorf("the server is not counting events of stream %q yet; reload it first, with SIGHUP", name)
 	}
 	return stream, nil
 }
 
 // rejectNotes tell of the events that the new rules refuse, but not of those that are only too old.
-func rejectNotes(outcome *counters.Outcome) (notes []string) {
+func rejectNotes(outcome *event.Outcome) (notes []string) {
 	for cause, count := range outcome.Causes {
-		if cause.Reason == counters.ReasonExpired {
+		if cause.Reason == event.ReasonExpired {
 			continue
 		}
 		note := fmt.Sprintf("rejected by %s as %s: %d", cmp.Or(cause.Rollup, "the stream"), cause.Reason, count)
-		if i := slices.IndexFunc(outcome.Rejects, func(r counters.Reject) bool { return r.Cause == cause }); i >= 0 {
+		if i := slices.IndexFunc(outcome.Rejects, func(r event.Reject) bool { return r.Cause == cause }); i >= 0 {
 			r := outcome.Rejects[i]
 			note += fmt.Sprintf(", as in %s at %d: %s", r.Reader, r.Offset, r.Message)
 		}

@@ -5,7 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"counterd/counters"
+	"counterd/counters/dedupe"
+	"counterd/counters/event"
 	"counterd/ingest"
 	"counterd/ingest/kafka"
 )
@@ -24,15 +25,15 @@ func (s *Service) Tidy(ctx context.Context) error {
 }
 
 func (s *Service) unlessBusy(act func() error) error {
-	if !s.reading.TryLock() {
+	if !s.busy.TryAcquire(1) {
 		return nil
 	}
-	defer s.reading.Unlock()
+	defer s.busy.Release(1)
 	return act()
 }
 
-func kafkaOrigin(reader string) counters.Origin {
-	return counters.Origin{Source: ingest.SourceKafka, Reader: reader}
+func kafkaOrigin(reader string) event.Origin {
+	return event.Origin{Source: event.SourceKafka, Reader: reader}
 }
 
 func (s *Service) forgetDropped(ctx context.Context, stream *ingest.Stream) error {
@@ -42,11 +43,11 @@ func (s *Service) forgetDropped(ctx context.Context, stream *ingest.Stream) erro
 	}
 	// While the stream is paused, no partition can move to another log, whose verdicts would go too.
 	forget := func() error {
-		stored, _ := stream.Positions(ingest.SourceKafka)
+		stored, _ := stream.Positions(event.SourceKafka)
 		for reader, horizon := range horizons {
 			position, err := kafka.ParsePosition(reader, stored[reader].Data)
 			if err == nil && position.Log() == horizon.Log {
-				err = counters.ForgetVerdicts(s.config.Engine, stream.Name(), kafkaOrigin(reader), horizon)
+				err = dedupe.ForgetVerdicts(s.config.Engine, stream.Name(), kafkaOrigin(reader), horizon)
 			}
 			if err != nil {
 				return err
@@ -59,14 +60,14 @@ func (s *Service) forgetDropped(ctx context.Context, stream *ingest.Stream) erro
 }
 
 // findHorizons returns, by reader, the starts of the logs that have dropped a record with a verdict.
-func (s *Service) findHorizons(ctx context.Context, stream *ingest.Stream) (map[string]counters.Horizon, error) {
+func (s *Service) findHorizons(ctx context.Context, stream *ingest.Stream) (map[string]dedupe.Horizon, error) {
 	var failure error
 	holdsAny := func(p kafka.Position, before int64) bool {
-		found, err := counters.HasVerdicts(s.config.Engine, stream.Name(), kafkaOrigin(p.Reader()), before)
+		found, err := dedupe.HasVerdicts(s.config.Engine, stream.Name(), kafkaOrigin(p.Reader()), before)
 		failure = errors.Join(failure, err)
 		return found
 	}
-	stored, _ := stream.Positions(ingest.SourceKafka)
+	stored, _ := stream.Positions(event.SourceKafka)
 	positions, err := kafka.Positions(stored)
 	if positions = slices.DeleteFunc(positions, func(p kafka.Position) bool { return !holdsAny(p, p.Offset) }); len(positions) == 0 {
 		return nil, errors.Join(err, failure)
@@ -76,14 +77,14 @@ func (s *Service) findHorizons(ctx context.Context, stream *ingest.Stream) (map[
 		return nil, err
 	}
 	defer client.Close()
-	horizons := map[string]counters.Horizon{}
+	horizons := map[string]dedupe.Horizon{}
 	for _, p := range positions {
 		switch oldest, err := client.Oldest(ctx, p); {
 		case errors.Is(err, kafka.ErrGone): // the topic may be back, or the brokers may be the wrong ones
 		case err != nil:
 			return horizons, errors.Join(err, failure)
 		case holdsAny(p, oldest):
-			horizons[p.Reader()] = counters.Horizon{Log: p.Log(), Offset: oldest}
+			horizons[p.Reader()] = dedupe.Horizon{Log: p.Log(), Offset: oldest}
 		}
 	}
 	return horizons, failure

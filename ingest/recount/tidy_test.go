@@ -8,7 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"counterd/counters"
+	"counterd/counters/dedupe"
+	"counterd/counters/event"
+	"counterd/counters/rules"
 	"counterd/engine"
 	"counterd/ingest"
 	"counterd/ingest/kafka"
@@ -20,7 +22,7 @@ func tidyOften(o *server.Options) { o.TidyPause = 5 * time.Millisecond }
 
 func withID(day, id int) string { return hit(day, "a", fmt.Sprint(`"id":`, id)) }
 
-var firstPartition = counters.Origin{Source: ingest.SourceKafka, Reader: topic + "/0"}
+var firstPartition = event.Origin{Source: event.SourceKafka, Reader: topic + "/0"}
 
 func (r *rig) awaitForgetting() {
 	r.t.Helper()
@@ -45,7 +47,7 @@ func TestDuplicatesAreForgottenWithTheirRecords(t *testing.T) {
 	r.days("pages", "", "2025-03-01 views=1", "2025-03-02 views=1")
 	r.inStore(func(e *engine.Engine) {
 		for before, want := range map[int64]bool{3: false, 4: true} {
-			if found, err := counters.HasVerdicts(e, "web", firstPartition, before); found != want || err != nil {
+			if found, err := dedupe.HasVerdicts(e, "web", firstPartition, before); found != want || err != nil {
 				t.Errorf("verdicts before offset %d: %v, %v", before, found, err)
 			}
 		}
@@ -69,11 +71,11 @@ func TestRecordsWithForgottenVerdictsAreNotReadAgain(t *testing.T) {
 		v, err := e.View()
 		must(t, err)
 		defer v.Close()
-		stored, err := ingest.Boundary{View: v, Definition: &counters.Stream{Name: "web"}}.Positions(ingest.SourceKafka)
+		stored, err := ingest.Boundary{View: v, Definition: &rules.Stream{Name: "web"}}.Positions(event.SourceKafka)
 		must(t, err)
 		positions, err := kafka.Positions(stored)
 		must(t, err)
-		must(t, counters.ForgetVerdicts(e, "web", firstPartition, counters.Horizon{Log: positions[0].Log(), Offset: 2}))
+		must(t, dedupe.ForgetVerdicts(e, "web", firstPartition, dedupe.Horizon{Log: positions[0].Log(), Offset: 2}))
 	})
 	r.Restart()
 	r.audits("pages", "pages day/2025-03-01: 2 events can no longer be read from Kafka")

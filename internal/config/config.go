@@ -14,9 +14,9 @@ import (
 	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"counterd/counters/rules"
 
-	"counterd/counters"
+	"go.yaml.in/yaml/v3"
 )
 
 // maxFileBytes is far above any real config, and stops a data file given by mistake.
@@ -27,7 +27,7 @@ type Config struct {
 	Kafka       Kafka
 	Tables      []Table
 	Sources     map[string]Source // by stream, for those that have topics
-	Definitions counters.Definitions
+	Definitions rules.Definitions
 	Feed        Feed
 	Indexes     []Index
 
@@ -139,10 +139,10 @@ func (c *Config) Errorf(path []string, format string, args ...any) error {
 	return c.errorAt(line, describe(path, fmt.Sprintf(format, args...)))
 }
 
-// Locate adds the file and line to a [counters.DefinitionError], and returns
+// Locate adds the file and line to a [rules.DefinitionError], and returns
 // any other error as it is.
 func (c *Config) Locate(err error) error {
-	if fault, ok := errors.AsType[*counters.DefinitionError](err); ok {
+	if fault, ok := errors.AsType[*rules.DefinitionError](err); ok {
 		return c.Errorf(fault.Path, "%s", fault.Message)
 	}
 	return err

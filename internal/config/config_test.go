@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"counterd/counters"
+	"counterd/counters/rules"
 )
 
 const everyKey = `
@@ -54,17 +54,17 @@ func TestEveryKey(t *testing.T) {
 		t.Fatal(err)
 	}
 	const day = 24 * time.Hour
-	campaigns := counters.RollupDef{
+	campaigns := rules.RollupDef{
 		Stream: "ads", By: []string{"campaign"}, Every: []string{"hour", "day"}, Keep: map[string]time.Duration{"hour": 30 * day},
-		Counters: []counters.CounterDef{
+		Counters: []rules.CounterDef{
 			{Name: "events"},
-			{Name: "clicks", Where: counters.Where{"type": {In: []*string{new("click")}}, "ad": {Exists: new(false), Regex: "x"}}},
+			{Name: "clicks", Where: rules.Where{"type": {In: []*string{new("click")}}, "ad": {Exists: new(false), Regex: "x"}}},
 			{Name: "ctr", Ratio: []string{"clicks", "events"}},
 		},
 	}
 	tags := campaigns
 	tags.Each, tags.Zone = "tag", "UTC"
-	tags.Counters = []counters.CounterDef{{Name: "a", Sum: "w"}, {Name: "b", Unique: "x"}, {Name: "c", Min: "y"}, {Name: "d", Max: "z"}}
+	tags.Counters = []rules.CounterDef{{Name: "a", Sum: "w"}, {Name: "b", Unique: "x"}, {Name: "c", Min: "y"}, {Name: "d", Max: "z"}}
 	for name, pair := range map[string][2]any{
 		"kafka": {got.Kafka, Kafka{
 			Brokers: []string{"a:9092", "b:9093"},
@@ -76,17 +76,17 @@ func TestEveryKey(t *testing.T) {
 			{Name: "caps", Families: []Family{{"day", 36 * time.Hour}, {"all", 0}}},
 		}},
 		"sources": {got.Sources, map[string]Source{"ads": {[]string{"ad-events"}, true}}},
-		"rollups": {got.Definitions.Rollups, map[string]counters.RollupDef{"campaigns": campaigns, "tags": tags}},
-		"streams": {got.Definitions.Streams, map[string]counters.StreamDef{
-			"raw": {Format: counters.FormatIncrements, Tables: []string{"hits"}},
+		"rollups": {got.Definitions.Rollups, map[string]rules.RollupDef{"campaigns": campaigns, "tags": tags}},
+		"streams": {got.Definitions.Streams, map[string]rules.StreamDef{
+			"raw": {Format: rules.FormatIncrements, Tables: []string{"hits"}},
 			"ads": {
-				Time: counters.TimeDef{Field: "time", Layout: "%Y", Zone: "Asia/Kolkata"},
-				ID:   &counters.IDDef{Fields: []string{"id", "kind"}, Window: day},
-				Where: counters.Where{
+				Time: rules.TimeDef{Field: "time", Layout: "%Y", Zone: "Asia/Kolkata"},
+				ID:   &rules.IDDef{Fields: []string{"id", "kind"}, Window: day},
+				Where: rules.Where{
 					"bot": {Not: []*string{new("true")}},
 					"v":   {In: []*string{new("1.10"), new("007"), new("9007199254740993"), nil, new("null"), new("")}},
 				},
-				Fields: map[string]counters.FieldDef{
+				Fields: map[string]rules.FieldDef{
 					"page":    {From: []string{"context.url"}, URL: "path", Split: "/", Regex: "a(.)", Lower: true},
 					"visitor": {From: []string{"userId", "anonymousId"}},
 				},
@@ -168,7 +168,7 @@ func TestLocateFallsBackToTheNearestKey(t *testing.T) {
 		t.Fatal(err)
 	}
 	for key, want := range map[string]string{"zone": "c.yaml:3: rollups.geo.zone: bad", "stream": "c.yaml:2: rollups.geo.stream: bad"} {
-		if got := c.Locate(&counters.DefinitionError{Path: []string{"rollups", "geo", key}, Message: "bad"}); got.Error() != want {
+		if got := c.Locate(&rules.DefinitionError{Path: []string{"rollups", "geo", key}, Message: "bad"}); got.Error() != want {
 			t.Errorf("got %v, want %s", got, want)
 		}
 	}

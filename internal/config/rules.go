@@ -5,14 +5,14 @@ import (
 	"strings"
 	"time"
 
-	"go.yaml.in/yaml/v3"
+	"counterd/counters/rules"
 
-	"counterd/counters"
+	"go.yaml.in/yaml/v3"
 )
 
 func (c *Config) readStreams(n node) {
 	c.Sources = map[string]Source{}
-	c.Definitions.Streams = named(n, func(n node) (s counters.StreamDef) {
+	c.Definitions.Streams = named(n, func(n node) (s rules.StreamDef) {
 		var source Source
 		n.object(
 			field{"topics", into(&source.Topics, readTopics)},
@@ -32,15 +32,15 @@ func (c *Config) readStreams(n node) {
 }
 
 func readFormat(n node) string {
-	if n.oneOf("events", counters.FormatIncrements) == "events" {
-		return counters.FormatEvents
+	if n.oneOf("events", rules.FormatIncrements) == "events" {
+		return rules.FormatEvents
 	}
-	return counters.FormatIncrements
+	return rules.FormatIncrements
 }
 
-func readTime(n node) (t counters.TimeDef) {
+func readTime(n node) (t rules.TimeDef) {
 	if n.isScalar() {
-		return counters.TimeDef{Field: n.name()}
+		return rules.TimeDef{Field: n.name()}
 	}
 	n.object(
 		field{"field", into(&t.Field, node.text)},
@@ -50,8 +50,8 @@ func readTime(n node) (t counters.TimeDef) {
 	return t
 }
 
-func readID(n node) *counters.IDDef {
-	id := &counters.IDDef{}
+func readID(n node) *rules.IDDef {
+	id := &rules.IDDef{}
 	if n.Kind == yaml.MappingNode {
 		n.object(field{"field", into(&id.Fields, node.names)}, field{"window", into(&id.Window, node.duration)})
 	} else {
@@ -63,9 +63,9 @@ func readID(n node) *counters.IDDef {
 	return id
 }
 
-func readField(n node) (f counters.FieldDef) {
+func readField(n node) (f rules.FieldDef) {
 	if n.Kind != yaml.MappingNode {
-		return counters.FieldDef{From: n.names()}
+		return rules.FieldDef{From: n.names()}
 	}
 	n.object(
 		field{"from", into(&f.From, node.names)},
@@ -77,11 +77,11 @@ func readField(n node) (f counters.FieldDef) {
 	return f
 }
 
-func readWhere(n node) counters.Where { return named(n, readCondition) }
+func readWhere(n node) rules.Where { return named(n, readCondition) }
 
-func readCondition(n node) (c counters.Condition) {
+func readCondition(n node) (c rules.Condition) {
 	if n.Kind != yaml.MappingNode {
-		return counters.Condition{In: readValues(n)}
+		return rules.Condition{In: readValues(n)}
 	}
 	if len(n.Content) == 0 {
 		n.failf("the condition is empty")
@@ -122,7 +122,7 @@ func readValues(n node) (values []*string) {
 }
 
 func (c *Config) readRollups(n node) {
-	c.Definitions.Rollups = named(n, func(n node) (r counters.RollupDef) {
+	c.Definitions.Rollups = named(n, func(n node) (r rules.RollupDef) {
 		n.object(
 			field{"stream", into(&r.Stream, node.text)},
 			field{"by", into(&r.By, node.names)},
@@ -141,7 +141,7 @@ func (c *Config) readRollups(n node) {
 func readSizes(n node) (sizes []string) {
 	for _, item := range n.items() {
 		item.name()
-		sizes = append(sizes, item.oneOf(counters.SizeNames...))
+		sizes = append(sizes, item.oneOf(rules.SizeNames...))
 	}
 	return sizes
 }
@@ -153,7 +153,7 @@ func readKeep(n node) (keep map[string]time.Duration) {
 		n.failf("say how long to keep each bucket size, as in {hour: 30d}")
 	}
 	n.entries(func(key, n node) {
-		size := key.oneOf(counters.SizeNames...)
+		size := key.oneOf(rules.SizeNames...)
 		if strings.EqualFold(n.Value, "forever") {
 			return
 		}
@@ -169,9 +169,9 @@ func readKeep(n node) (keep map[string]time.Duration) {
 	return keep
 }
 
-func readCounters(n node) (all []counters.CounterDef) {
+func readCounters(n node) (all []rules.CounterDef) {
 	n.entries(func(name, n node) {
-		c := counters.CounterDef{Name: name.Value}
+		c := rules.CounterDef{Name: name.Value}
 		n.object(
 			field{"where", into(&c.Where, readWhere)},
 			field{"sum", into(&c.Sum, node.text)},

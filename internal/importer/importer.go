@@ -17,7 +17,8 @@ import (
 	"connectrpc.com/connect"
 
 	v1 "counterd/api/counterd/v1"
-	"counterd/counters"
+	"counterd/counters/event"
+	"counterd/counters/rules"
 	"counterd/ingest/files"
 	"counterd/internal/client"
 )
@@ -50,9 +51,9 @@ type field interface {
 	GetBoolean() bool
 }
 
-func fields[F field](inputs []F) (all []counters.Input) {
+func fields[F field](inputs []F) (all []rules.Input) {
 	for _, input := range inputs {
-		all = append(all, counters.Input{Name: input.GetName(), Number: input.GetNumber(), Boolean: input.GetBoolean()})
+		all = append(all, rules.Input{Name: input.GetName(), Number: input.GetNumber(), Boolean: input.GetBoolean()})
 	}
 	return all
 }
@@ -117,14 +118,14 @@ type Result struct {
 
 // Outcome is a tally, and the first rejects.
 type Outcome struct {
-	counters.Tally
+	event.Tally
 	Rejects []*v1.Reject
 }
 
 const keptRejects = 100
 
 func (o *Outcome) add(reply *v1.TrackResponse) {
-	o.Add(counters.Tally{Received: reply.Received, Counted: reply.Counted, Rejected: reply.Rejected, Duplicates: reply.Duplicates, Skipped: reply.Skipped})
+	o.Add(event.Tally{Received: reply.Received, Counted: reply.Counted, Rejected: reply.Rejected, Duplicates: reply.Duplicates, Skipped: reply.Skipped})
 	o.Rejects = append(o.Rejects, reply.Rejects[:min(len(reply.Rejects), keptRejects-len(o.Rejects))]...)
 }
 

@@ -10,7 +10,10 @@ import (
 
 	"counterd/api/increments"
 	"counterd/base/clock"
-	"counterd/counters"
+	"counterd/counters/event"
+	"counterd/counters/query"
+	"counterd/counters/rollup"
+	"counterd/counters/rules"
 	"counterd/engine/enginetest"
 	"counterd/ingest"
 	"counterd/internal/config"
@@ -26,7 +29,7 @@ type Rig struct {
 	Backlog bool
 
 	t    enginetest.T
-	plan *counters.Plan
+	plan *rules.Plan
 }
 
 // New returns a rig that runs a config file's streams and rollups.
@@ -34,7 +37,7 @@ func New(t enginetest.T, yaml string) *Rig {
 	t.Helper()
 	r := &Rig{Store: enginetest.Open(t), t: t}
 	r.start()
-	r.check(r.Reload(yaml, counters.ApplyOptions{}))
+	r.check(r.Reload(yaml, rollup.ApplyOptions{}))
 	return r
 }
 
@@ -52,11 +55,11 @@ func (r *Rig) start() {
 	service := ingest.NewService(r.Engine, ingest.Options{Memory: r.Memory, Workers: 3, ParseIncrement: increments.ParseRecord, Logger: slog.New(slog.DiscardHandler)})
 	r.t.Cleanup(func() { _ = service.Close() })
 	if r.Service = service; r.plan != nil {
-		r.check(r.apply(r.plan, counters.ApplyOptions{}))
+		r.check(r.apply(r.plan, rollup.ApplyOptions{}))
 	}
 }
 
-func (r *Rig) apply(plan *counters.Plan, opts counters.ApplyOptions) error {
+func (r *Rig) apply(plan *rules.Plan, opts rollup.ApplyOptions) error {
 	if err := r.Service.Apply(plan, opts); err != nil {
 		return err
 	}
@@ -71,12 +74,12 @@ func (r *Rig) apply(plan *counters.Plan, opts counters.ApplyOptions) error {
 }
 
 // Reload switches to another config file.
-func (r *Rig) Reload(yaml string, opts counters.ApplyOptions) error {
+func (r *Rig) Reload(yaml string, opts rollup.ApplyOptions) error {
 	parsed, err := config.Parse("counterd.yaml", []byte(yaml))
 	if err != nil {
 		return err
 	}
-	plan, err := counters.Compile(parsed.Definitions)
+	plan, err := rules.Compile(parsed.Definitions)
 	if err != nil {
 		return err
 	}
@@ -108,9 +111,9 @@ func (r *Rig) Stream(name string) *ingest.Stream {
 // Chunk returns Kafka records that bear the true time and start at an offset.
 // Its position is the next offset, in decimal.
 func (r *Rig) Chunk(reader string, offset int, values ...string) ingest.Chunk {
-	chunk := ingest.Chunk{Source: ingest.SourceKafka, Reader: reader, Position: fmt.Append(nil, offset+len(values))}
+	chunk := ingest.Chunk{Source: event.SourceKafka, Reader: reader, Position: fmt.Append(nil, offset+len(values))}
 	for i, value := range values {
-		chunk.Records = append(chunk.Records, counters.Record{Value: []byte(value), Time: r.TrueTime().UnixMilli(), Offset: int64(offset + i)})
+		chunk.Records = append(chunk.Records, event.Record{Value: []byte(value), Time: r.TrueTime().UnixMilli(), Offset: int64(offset + i)})
 	}
 	return chunk
 }
@@ -125,16 +128,16 @@ func (r *Rig) Send(stream string, chunks ...ingest.Chunk) {
 }
 
 // Query answers one page of a query.
-func (r *Rig) Query(q counters.Query) (*counters.Result, error) {
+func (r *Rig) Query(q query.Query) (*query.Result, error) {
 	v, err := r.View()
 	r.check(err)
 	defer v.Close()
-	return counters.RunQuery(context.Background(), v, q)
+	return query.Run(context.Background(), v, q)
 }
 
 // Lines returns a result's rows as text: the time, the quoted group (- if
 // missing), and the values (- if none, ~ if estimated).
-func Lines(result *counters.Result) (lines []string) {
+func Lines(result *query.Result) (lines []string) {
 	for _, row := range result.Rows {
 		var words []string
 		if result.Series {

@@ -14,8 +14,9 @@ import (
 	"unicode/utf8"
 
 	"counterd/base/datum"
-	"counterd/counters"
 	"counterd/counters/bucket"
+	"counterd/counters/query"
+	"counterd/counters/rollup"
 	"counterd/engine"
 )
 
@@ -63,8 +64,8 @@ func appendString[T string | []byte](dst []byte, text T) []byte {
 // encoder turns the rows of one table into documents.
 type encoder struct {
 	fields  *fields
-	rollup  *counters.Rollup // nil for a plain table
-	figures *counters.RowFigures
+	rollup  *rollup.Stored // nil for a plain table
+	figures *query.RowFigures
 
 	// doc is the document so far, with the object called parent still open.
 	doc      []byte
@@ -97,9 +98,9 @@ func newEncoder(t *engine.Table, f *fields) (e *encoder, err error) {
 	for i := range t.Families {
 		e.families[&t.Families[i]] = familyName(t.Families[i].Name)
 	}
-	if counters.IsRollup(t) {
-		if e.rollup, err = counters.RollupOf(t); err == nil {
-			e.figures = e.rollup.NewRowFigures()
+	if rollup.IsRollup(t) {
+		if e.rollup, err = rollup.Of(t); err == nil {
+			e.figures = query.NewRowFigures(e.rollup)
 		}
 	}
 	return e, err

@@ -12,7 +12,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"counterd/counters"
+	"counterd/counters/rollup"
 	"counterd/engine"
 )
 
@@ -152,8 +152,8 @@ func sourceOf(t *engine.Table) string {
 		return "none"
 	}
 	var definition []byte
-	if counters.IsRollup(t) {
-		if r, err := counters.RollupOf(t); err == nil { // the encoder reports it
+	if rollup.IsRollup(t) {
+		if r, err := rollup.Of(t); err == nil { // the encoder reports it
 			definition, _ = json.Marshal([]any{r.Def.By, r.Def.Zone, r.Def.Counters}) // it was read from JSON
 		}
 	}

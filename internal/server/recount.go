@@ -6,7 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"counterd/counters"
+	"counterd/counters/rollup"
+	"counterd/counters/rules"
 	"counterd/ingest/kafka"
 	"counterd/ingest/recount"
 )
@@ -19,12 +20,12 @@ func (s *Server) startRecounts() (err error) {
 		Engine: s.engine, Ingest: s.ingest, Memory: s.options.recountMemory(), Log: s.options.Log,
 		Kafka:    func() (*kafka.Client, error) { return s.options.newKafka(s.applied.Load(), s.budget.kafka) },
 		Switched: s.retryReload,
-		File: func() (counters.Definitions, error) {
-			rules, err := LoadRules(s.options.ConfigFile)
+		File: func() (rules.Definitions, error) {
+			loaded, err := LoadRules(s.options.ConfigFile)
 			if err != nil {
-				return counters.Definitions{}, err
+				return rules.Definitions{}, err
 			}
-			return rules.Config.Definitions, nil
+			return loaded.Config.Definitions, nil
 		},
 	})
 	return err
@@ -59,13 +60,13 @@ func (s *Server) retryReload() (notes []string) {
 
 // deferEdits takes out of a start's rules the edits that need a recount. The
 // status then says so, as it does after a refused reload.
-func (s *Server) deferEdits(rules *Rules) error {
-	defs, waiting, err := counters.Deferred(s.engine, rules.Config.Definitions)
+func (s *Server) deferEdits(loaded *Rules) error {
+	defs, waiting, err := rollup.Deferred(s.engine, loaded.Config.Definitions)
 	if err != nil || len(waiting) == 0 {
 		return err
 	}
-	if rules.Plan, err = counters.Compile(defs); err != nil {
-		return rules.Config.Locate(err)
+	if loaded.Plan, err = rules.Compile(defs); err != nil {
+		return loaded.Config.Locate(err)
 	}
 	pending := fmt.Errorf("counting by the stored definitions of %s, not the file's; run `counterd recount` on each", strings.Join(waiting, ", "))
 	s.refused.Store(&pending)

@@ -4,7 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"counterd/counters"
+	"counterd/counters/rollup"
+	"counterd/counters/rules"
 	"counterd/engine"
 	"counterd/ingest/kafka"
 	"counterd/internal/config"
@@ -24,7 +25,7 @@ type settings struct {
 // Rules are a config file that holds no fault of its own.
 type Rules struct {
 	Config *config.Config
-	Plan   *counters.Plan
+	Plan   *rules.Plan
 }
 
 // LoadRules reads and checks a config file, without a store. No path is an empty file.
@@ -40,7 +41,7 @@ func LoadRules(path string) (_ *Rules, err error) {
 			return nil, c.Errorf([]string{"tables", table.Name}, "%v", err)
 		}
 	}
-	plan, err := counters.Compile(c.Definitions)
+	plan, err := rules.Compile(c.Definitions)
 	if err != nil {
 		return nil, c.Locate(err)
 	}
@@ -71,7 +72,7 @@ var errStreamStopped = errors.New("a stream cannot be counted")
 // index or a reader that cannot run says so in its own status, as at any other time.
 func (s *Server) apply(next settings, confirmed bool) error {
 	committed := false
-	err := s.ingest.Apply(next.Plan, counters.ApplyOptions{ShortenKeep: confirmed, Commit: func(draft *engine.Draft) error {
+	err := s.ingest.Apply(next.Plan, rollup.ApplyOptions{ShortenKeep: confirmed, Commit: func(draft *engine.Draft) error {
 		if err := draftTables(draft, next.Config, confirmed); err != nil {
 			return err
 		}
@@ -88,7 +89,7 @@ func (s *Server) apply(next settings, confirmed bool) error {
 		return nil
 	}})
 	switch {
-	case errors.Is(err, counters.ErrShorterKeep):
+	case errors.Is(err, rollup.ErrShorterKeep):
 		return fmt.Errorf("%w, which would delete data; %s", next.Config.Locate(err), howToConfirm)
 	case !committed:
 		return next.Config.Locate(err)

@@ -13,6 +13,7 @@ import (
 	v1 "counterd/api/counterd/v1"
 	"counterd/base/clock"
 	"counterd/base/fault"
+	"counterd/counters/event"
 	"counterd/ingest"
 	"counterd/ingest/kafka"
 	"counterd/internal/config"
@@ -178,7 +179,7 @@ func (s *sources) Progress(stream string) api.Progress {
 	status := s.current.Load().byStream[stream].status()
 	progress := api.Progress{Lag: status.Lag, LagKnown: status.LagKnown, Reached: api.Timestamp(min(status.EventTime, s.clock.Read().Now))}
 	if sink, err := s.streams.Stream(stream); err == nil { // otherwise it has left the config, which is a gap too
-		stored, _ := sink.Positions(ingest.SourceKafka)
+		stored, _ := sink.Positions(event.SourceKafka)
 		if progress.Losses, err = kafka.ReportGaps(stored); err != nil {
 			progress.Losses = []kafka.GapReport{{Kind: kafka.KindLostOffsets, Message: err.Error()}}
 		}

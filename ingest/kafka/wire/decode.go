@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 
-	"counterd/counters"
+	"counterd/counters/event"
 )
 
 // Chunk is a run of a partition's committed records.
 type Chunk struct {
 	// Records is empty if the offsets held only markers, aborted records or compacted batches.
-	Records []counters.Record
+	Records []event.Record
 	// Next is the offset after the run, and Epoch the leader epoch of its last batch.
 	Next  int64
 	Epoch int32

@@ -13,10 +13,10 @@ import (
 	"testing"
 	"unsafe"
 
+	"counterd/counters/event"
+
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"counterd/counters"
 )
 
 var codecs = map[string]kgo.CompressionCodec{
@@ -215,7 +215,7 @@ func TestABombStaysNearTheBudget(t *testing.T) {
 }
 
 func TestRecordCostCoversTheDecodedForms(t *testing.T) {
-	if size := unsafe.Sizeof(counters.Record{}); size > recordCost {
+	if size := unsafe.Sizeof(event.Record{}); size > recordCost {
 		t.Fatalf("a record takes %d bytes", size)
 	}
 }
@@ -253,7 +253,7 @@ func FuzzDecode(f *testing.F) {
 			whole, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{},
 				&kmsg.FetchResponseTopicPartition{RecordBatches: data}, kgo.DefaultDecompressor(), nil)
 			// It stops at malformed headers too, which are not read here.
-			var ours []counters.Record
+			var ours []event.Record
 			_ = decoder.Decode(t.Context(), part, func(chunk Chunk) error {
 				ours = append(ours, chunk.Records...)
 				return nil

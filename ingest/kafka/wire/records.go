@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"counterd/base/clock"
-	"counterd/counters"
+	"counterd/counters/event"
 )
 
 // malformed is the fault of a record that a batch counts but does not hold.
@@ -53,13 +53,13 @@ func (w *workspace) decode(b batch, at *cursor) error {
 		}
 	}
 	for offset := max(next, at.next, end-int64(left)); offset < end; offset++ {
-		w.chunk = append(w.chunk, counters.Record{Value: []byte{}, Time: clock.FromEpoch(b.time()), Offset: offset, Fault: malformed})
+		w.chunk = append(w.chunk, event.Record{Value: []byte{}, Time: clock.FromEpoch(b.time()), Offset: offset, Fault: malformed})
 	}
 	return nil
 }
 
 func (w *workspace) add(value []byte, sent, offset int64) {
-	w.chunk = append(w.chunk, counters.Record{})
+	w.chunk = append(w.chunk, event.Record{})
 	record := &w.chunk[len(w.chunk)-1]
 	record.Value, record.Time, record.Offset = value, clock.FromEpoch(sent), offset
 }

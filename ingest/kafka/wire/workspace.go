@@ -3,9 +3,9 @@ package wire
 import (
 	"context"
 
-	"github.com/twmb/franz-go/pkg/kgo"
+	"counterd/counters/event"
 
-	"counterd/counters"
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 const (
@@ -33,7 +33,7 @@ type workspace struct {
 	codecs decompressor
 
 	bytes []byte // the arena, which holds the decompressed batches of this chunk
-	chunk []counters.Record
+	chunk []event.Record
 }
 
 var idleWorkspaces freeList[shape, workspace]
@@ -45,7 +45,7 @@ func (m *allowances) workspace(ctx context.Context, s shape) (*workspace, error)
 	}
 	w := idleWorkspaces.get(s)
 	if w == nil {
-		w = &workspace{shape: s, chunk: make([]counters.Record, 0, s.records)}
+		w = &workspace{shape: s, chunk: make([]event.Record, 0, s.records)}
 	}
 	w.owner = &m.decoding
 	return w, nil

@@ -1,0 +1,15 @@
+package query
+
+// ShrinkQueries lowers a query's working memory and page size for one test.
+func ShrinkQueries(t interface{ Cleanup(func()) }, memory, rows int) {
+	before := queryLimits
+	queryLimits.groupMemory, queryLimits.pageRows = memory, rows
+	t.Cleanup(func() { queryLimits = before })
+}
+
+// ShrinkScans lowers the most cells that a query may read, for one test.
+func ShrinkScans(t interface{ Cleanup(func()) }, cells int64) {
+	before := queryLimits
+	queryLimits.scanCells = cells
+	t.Cleanup(func() { queryLimits = before })
+}

@@ -1,0 +1,252 @@
+// Package query reads rollups: totals and series with [Run], single counters with [Read].
+//
+// It gives an error or a [Gap] rather than a total that is quietly incomplete.
+package query
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"counterd/base/datum"
+	"counterd/base/fault"
+	"counterd/base/suggest"
+	"counterd/counters/bucket"
+	"counterd/counters/rollup"
+	"counterd/counters/rules"
+	"counterd/engine"
+)
+
+// Limits on a query.
+const (
+	// PageRows is the most rows in one reply.
+	PageRows = 10_000
+	// MaxScanCells is the most cells that one reply may take to work out.
+	MaxScanCells = 20_000_000
+	// MaxWhereValues is the most values that `where` may list in all.
+	MaxWhereValues = 10_000
+)
+
+// queryLimits are variables so that tests can reach them with little data.
+var queryLimits = struct {
+	pageRows  int
+	scanCells int64
+	// groupMemory bounds the groups that a query adds up at once. With more, it
+	// makes several passes, each over a range of keys.
+	groupMemory int
+}{PageRows, MaxScanCells, 24 << 20}
+
+// Query asks a rollup for totals. Only Rollup is required.
+type Query struct {
+	Rollup   string
+	Counters []string
+	// Where lists the wanted values of fields; nil is the missing value.
+	Where   map[string][]*string
+	GroupBy []string
+	// StartGroup and StopGroup, if set, bound the text of the rollup's first field. StopGroup is exclusive.
+	StartGroup, StopGroup string
+	// From is inclusive and To exclusive. A time without a zone is in the query's.
+	From, To string
+	Every    string
+	Zone     string
+	// OrderBy names a counter to sort by, largest first. Without it, and among
+	// equals, rows are in order of time and then of the rollup's fields.
+	OrderBy string
+	// Limit is the most rows over all pages.
+	Limit int
+	// Fill gives each group of a series a row in every bucket.
+	Fill      bool
+	PageToken string
+}
+
+// Result is a page of a query's answer.
+type Result struct {
+	Rollup *rollup.Stored
+	// Counters and GroupBy name the entries of each row's Values and Group.
+	Counters []*rules.Counter
+	GroupBy  []string
+	// Series says whether rows have a time.
+	Series bool
+	// From and To are the range that was read; zero where it is open.
+	From, To time.Time
+	// Asked is where missing events start to matter. Without a from it may be
+	// before From, since they may be why no older bucket is stored.
+	Asked time.Time
+	Gaps  []Gap
+
+	Rows          []Row
+	NextPageToken string
+}
+
+// Row is the totals of one group, in one bucket if the query is a series.
+type Row struct {
+	// Time is the bucket's start in the query's zone.
+	Time   time.Time
+	Group  []rules.GroupValue
+	Values []Figure
+}
+
+// Run answers a query from a view.
+func Run(ctx context.Context, v *engine.View, q Query) (*Result, error) {
+	x, err := prepare(ctx, v, q)
+	if err != nil {
+		return nil, err
+	}
+	defer x.cursor.Close()
+	x.budget = queryLimits.scanCells
+	return x.result, x.page()
+}
+
+// Stream hands visit every row of a query in order of time and group, with
+// no paging or limit on its size, in bounded memory. The result, which has no
+// rows, is filled in before the first. A row is valid during its visit.
+func Stream(ctx context.Context, v *engine.View, q Query, visit func(*Result, *Row) error) (*Result, error) {
+	if q.OrderBy != "" || q.Limit != 0 || q.PageToken != "" {
+		return nil, fault.Invalid.Errorf("a streamed query takes no order, limit or page token")
+	}
+	x, err := prepare(ctx, v, q)
+	if err != nil {
+		return nil, err
+	}
+	defer x.cursor.Close()
+	var row Row
+	return x.result, x.eachRow(position{Start: bucket.Dawn}, func(start int64, group []byte, totals []datum.Total) error {
+		if err := x.fillRow(&row, start, string(group), totals); err != nil {
+			return err
+		}
+		return visit(x.result, &row)
+	})
+}
+
+// execution is a query being answered.
+type execution struct {
+	Query
+	ctx    context.Context
+	rollup *rollup.Stored
+	cursor *engine.Cursor
+	result *Result
+
+	timeline
+	grouping
+
+	// shown are the result's counters, and ranked the one that orders it (or -1).
+	shown  []int
+	ranked int
+	// stored are the counters that must be read for those, and totalOf gives a
+	// counter's place among them.
+	stored  []string
+	totalOf []int
+
+	// wanted is how many rows the caller needs from here on, if it knows.
+	wanted  int
+	scanned int64
+	budget  int64 // or zero
+	scan    scanState
+}
+
+func prepare(ctx context.Context, v *engine.View, q Query) (x *execution, err error) {
+	rollup, table, err := rollup.Find(v, q.Rollup)
+	if err != nil {
+		return nil, err
+	}
+	x = &execution{Query: q, ctx: ctx, rollup: rollup, result: &Result{Rollup: rollup, Series: q.Every != ""}}
+	if q.Limit < 0 {
+		return nil, fault.Invalid.Errorf("limit %d is negative", q.Limit)
+	}
+	if err := x.chooseCounters(); err != nil {
+		return nil, err
+	}
+	if err := x.chooseGroups(); err != nil {
+		return nil, err
+	}
+	if x.cutoffs, err = rollup.CutoffsIn(v); err != nil {
+		return nil, err
+	}
+	if x.cursor, err = v.Cursor(table); err != nil {
+		return nil, err
+	}
+	if err := x.chooseRange(); err != nil {
+		x.cursor.Close()
+		return nil, err
+	}
+	if err := x.findGaps(v); err != nil {
+		x.cursor.Close()
+		return nil, err
+	}
+	return x, nil
+}
+
+func (x *execution) chooseCounters() (err error) {
+	r := x.rollup
+	for _, name := range x.Counters {
+		i, err := r.CounterIndex(name)
+		if err != nil {
+			return err
+		}
+		if !slices.Contains(x.shown, i) {
+			x.shown = append(x.shown, i)
+		}
+	}
+	if len(x.Counters) == 0 {
+		for i := range r.Counters {
+			x.shown = append(x.shown, i)
+		}
+	}
+	needed := slices.Clone(x.shown)
+	if x.ranked = -1; x.OrderBy != "" {
+		if x.ranked, err = r.CounterIndex(x.OrderBy); err != nil {
+			return err
+		}
+		needed = append(needed, x.ranked)
+	}
+	for _, i := range x.shown {
+		x.result.Counters = append(x.result.Counters, &r.Counters[i])
+	}
+	for _, i := range needed {
+		if c := &r.Counters[i]; c.Kind == 0 {
+			x.stored = append(x.stored, c.Ratio...)
+		} else {
+			x.stored = append(x.stored, c.Name)
+		}
+	}
+	slices.Sort(x.stored) // as a row's cells are
+	x.stored = slices.Compact(x.stored)
+	for i := range r.Counters {
+		x.totalOf = append(x.totalOf, slices.Index(x.stored, r.Counters[i].Name))
+	}
+	return nil
+}
+
+func fieldIndex(r *rollup.Stored, name string) (int, error) {
+	switch at := slices.Index(r.Def.By, name); {
+	case at >= 0:
+		return at, nil
+	case len(r.Def.By) == 0:
+		return 0, fault.Invalid.Errorf("rollup %q has no field %.100q; it is not grouped by any", r.Name, name)
+	}
+	return 0, fault.Invalid.Errorf("rollup %q has no field %.100q; %s", r.Name, name, suggest.Hint(name, r.Def.By))
+}
+
+func (x *execution) figure(counter int, totals []datum.Total) (Figure, error) {
+	if c := &x.rollup.Counters[counter]; c.Kind != 0 {
+		return totalFigure(c, &totals[x.totalOf[counter]])
+	}
+	return counterFigure(x.rollup, counter, func(counter int) *datum.Total { return &totals[x.totalOf[counter]] })
+}
+
+// fillRow works out a row, reusing its slices.
+func (x *execution) fillRow(row *Row, start int64, group string, totals []datum.Total) error {
+	if x.result.Series {
+		row.Time = x.zone.Time(start)
+	}
+	row.Group, row.Values = x.groupValues(row.Group[:0], group), row.Values[:0]
+	for _, counter := range x.shown {
+		f, err := x.figure(counter, totals)
+		if err != nil {
+			return fmt.Errorf("counter %q: %w", x.rollup.Counters[counter].Name, err)
+		}
+		row.Values = append(row.Values, f)
+	}
+	return nil
+}

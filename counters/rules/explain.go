@@ -1,0 +1,78 @@
+package rules
+
+import (
+	"slices"
+
+	"counterd/base/clock"
+	"counterd/base/datum"
+	"counterd/counters/event"
+)
+
+// Explanation is what one event would do.
+type Explanation struct {
+	Skipped    bool
+	Rejects    []event.Reject
+	Increments []Increment
+}
+
+// Increment is what an event adds to one cell.
+type Increment struct {
+	Rollup, Row, Counter string
+	// Kind is count, sum, unique, min or max.
+	Kind string
+	// Value is the amount; for a unique it is empty.
+	Value string
+}
+
+// Explain shows what each event of a record would do at the record's time,
+// were it no duplicate. It needs no store.
+func (s *Stream) Explain(record event.Record) []Explanation {
+	j := NewEvaluator(s)
+	j.Begin(event.Origin{}, clock.At(record.Time), func(rule int) int64 { return s.Rules[rule].oldestAt(record.Time) })
+	var all []Explanation
+	nonEvent := func(record *event.Record, text []byte, reason string, why error) {
+		var outcome event.Outcome
+		outcome.TallyNonEvents(event.Origin{})(record, text, reason, why)
+		all = append(all, Explanation{Skipped: why == nil, Rejects: outcome.Rejects})
+	}
+	event.Each(j.Scanner, []event.Record{record}, nonEvent, func(record *event.Record, _ int, text []byte) bool {
+		j.Clear()
+		fate := j.Evaluate(record)
+		x := Explanation{Skipped: fate == Skipped}
+		for _, row := range j.Rows {
+			r := s.Rules[row.Rule]
+			x.Increments = append(x.Increments, j.explainRow(r, row, r.CutoffsAt(KeepAll, record.Time))...)
+		}
+		var outcome event.Outcome
+		j.Tally(&outcome, fate, record, text)
+		x.Rejects = outcome.Rejects
+		all = append(all, x)
+		return true
+	})
+	return all
+}
+
+func (j *Evaluator) explainRow(r *Rule, row Row, cutoffs Cutoffs) (all []Increment) {
+	for _, size := range r.Sizes {
+		start := r.Calendar.Floor(size, row.Start)
+		if start < cutoffs[size] {
+			continue
+		}
+		name := string(UnpackGroup(r.Calendar.AppendName(nil, size, start), j.Groups[row.GroupFrom:row.GroupTo]))
+		increments := j.Additions[row.AdditionsFrom:row.AdditionsTo]
+		for _, c := range r.Cells {
+			at := slices.IndexFunc(increments, func(incr Addition) bool { return int(incr.Offset) == c.Offset })
+			if at < 0 && row.Counts&c.bit == 0 {
+				continue
+			}
+			value := "1"
+			if c.Kind == datum.KindUnique {
+				value = ""
+			} else if c.Kind != datum.KindInt {
+				value = increments[at].Number.String()
+			}
+			all = append(all, Increment{r.Name, name, c.Name, c.KindName(), value})
+		}
+	}
+	return all
+}

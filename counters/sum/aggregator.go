@@ -1,0 +1,229 @@
+// Package sum adds up a batch of events in memory.
+//
+// An [Aggregator] sums the rows that the rules give each event, and [EmitCells]
+// yields the totals in the order in which they are stored. The package has no
+// store and reads no clock.
+package sum
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"slices"
+	"sync"
+
+	"counterd/base/datum"
+	"counterd/base/decimal"
+	"counterd/base/unique"
+	"counterd/counters/coverage"
+	"counterd/counters/event"
+	"counterd/counters/rowtable"
+	"counterd/counters/rules"
+)
+
+// Deduper decides which events count, by their ids.
+type Deduper interface {
+	// Claim reports whether an event is the first with its id.
+	Claim(*event.Identified) (first bool, err error)
+	// Pass is told of an event that every rollup has rejected.
+	Pass(*event.Identified)
+}
+
+// Aggregator sums events in memory, for one batch. Several may fill the same batch,
+// each on its own goroutine.
+type Aggregator struct {
+	rules.Evaluator
+	ids        Deduper
+	identified event.Identified
+
+	tables []rowtable.Table // by rule
+	// unpacked is done for a rule once its groups are as they are stored, and settled once the sets can be read.
+	unpacked []sync.Once
+	settled  sync.Once
+	// summed bounds any row's counts.
+	summed   int
+	sets     []unique.Set
+	setBytes int
+
+	Coverage coverage.Tally
+	rejected rejectTally
+
+	// window holds where the rows being summed belong.
+	window [sumWindow]struct {
+		key  rowtable.Key
+		home int
+	}
+	// sink keeps the compiler from dropping reads that only fill the cache.
+	sink byte
+}
+
+// New returns an empty aggregator. A stream without an id needs no deduper.
+func New(stream *rules.Stream, ids Deduper) *Aggregator {
+	s := &Aggregator{Evaluator: *rules.NewEvaluator(stream), ids: ids, unpacked: make([]sync.Once, len(stream.Rules))}
+	for _, r := range s.Rules {
+		s.tables = append(s.tables, rowtable.New(r.RowWidth))
+	}
+	return s
+}
+
+// Size returns about how many bytes the aggregator needs until it is reset.
+func (s *Aggregator) Size() int {
+	size := s.setBytes + rejectedMinuteSize*len(s.rejected.counts)
+	for i := range s.tables {
+		size += s.tables[i].Size()
+	}
+	return size
+}
+
+// Add sums records, after [rules.Evaluator.Begin], and adds what became of them to outcome.
+// It keeps none of their memory. After an error the batch must not be committed.
+func (s *Aggregator) Add(records []event.Record, outcome *event.Outcome) (err error) {
+	s.Coverage.Begin(s.From.Source)
+	s.identified = event.Identified{From: s.From, Now: &s.Now}
+	tally := outcome.TallyNonEvents(s.From)
+	nonEvent := func(record *event.Record, text []byte, reason string, why error) {
+		if tally(record, text, reason, why); why != nil {
+			s.noteUntimed(record, reason)
+		}
+	}
+	event.Each(s.Scanner, records, nonEvent, func(record *event.Record, nth int, text []byte) bool {
+		err = s.addEvent(record, nth, text, outcome)
+		return err == nil
+	})
+	s.sum()
+	s.identified = event.Identified{}
+	s.placeUntimed(records, eventTime{outcome.EventTime, outcome.EventTime != 0 && outcome.EventTime == s.Coverage.LatestDate*1000})
+	return err
+}
+
+func (s *Aggregator) addEvent(record *event.Record, nth int, text []byte, outcome *event.Outcome) error {
+	fate := s.Evaluate(record)
+	if s.Timed {
+		s.Coverage.Add(s.Time, s.DateOnly)
+		outcome.EventTime = max(outcome.EventTime, s.Time)
+	}
+	if s.HasID && fate != rules.Skipped {
+		e := &s.identified
+		e.ID, e.Record, e.Nth, e.Text, e.Time, e.Adds = s.ID, record, nth, text, s.Time, s.Adds()
+		if fate == rules.Refused {
+			s.ids.Pass(e)
+		} else if first, err := s.ids.Claim(e); !first {
+			s.TakeBack()
+			outcome.Received++
+			outcome.Duplicates++
+			return err
+		}
+	}
+	if s.Tally(outcome, fate, record, text); len(s.Refusals) > 0 {
+		s.noteRejected(record)
+	}
+	if len(s.Rows) >= sumWindow-len(s.Rules) {
+		s.sum()
+	}
+	return nil
+}
+
+// sumWindow is how many rows are fetched from memory at once.
+const sumWindow = 256
+
+// mostSummed keeps a row's counts within their 32 bits.
+var mostSummed = 1 << 31
+
+// sum adds the pending rows to the tables.
+func (s *Aggregator) sum() {
+	s.Groups = slices.Grow(s.Groups, rowtable.Padding)
+	for rows := range slices.Chunk(s.Rows, sumWindow) {
+		if s.summed += len(rows); s.summed > mostSummed {
+			for i := range s.tables {
+				s.tables[i].Renumber()
+			}
+			s.summed = len(rows)
+		}
+		s.find(rows)
+		s.addUp(rows)
+	}
+	s.Clear()
+}
+
+// find works out the rows' keys, and brings their slots into the cache.
+func (s *Aggregator) find(rows []rules.Row) {
+	var ends [sumWindow][2]*byte
+	tables, groups := s.tables, s.Groups
+	for i := range rows {
+		row, at := &rows[i], &s.window[uint8(i)]
+		t := &tables[row.Rule]
+		if t.LastStart != row.Start || row.GroupTo-row.GroupFrom >= rowtable.Padding {
+			at.key = t.KeyOf(row.Start, groups[row.GroupFrom:row.GroupTo])
+		} else {
+			at.key = rowtable.ShortKey(t.LastNumber, (*[rowtable.Padding]byte)(groups[row.GroupFrom:row.GroupFrom+rowtable.Padding]), int(row.GroupTo-row.GroupFrom))
+		}
+		at.home = t.Home(at.key)
+		ends[uint8(i)] = [2]*byte{&t.Slots[at.home], &t.Slots[at.home+t.Stride-1]}
+	}
+	// In a loop this short, dozens of cache misses overlap.
+	var sink byte
+	for i := range ends[:len(rows)] {
+		sink += *ends[i][0] + *ends[i][1]
+	}
+	s.sink = sink
+}
+
+func (s *Aggregator) addUp(rows []rules.Row) {
+	for i := range rows {
+		row, at := &rows[i], &s.window[uint8(i)]
+		t := &s.tables[row.Rule]
+		// If the table has grown since, home is still a slot, though hardly the right one.
+		slot := t.Slots[at.home : at.home+t.Stride]
+		if rowtable.KeyAt(slot) != at.key {
+			slot = t.Slot(at.key, s.Groups[row.GroupFrom:row.GroupTo])
+		}
+		offsets := &s.Rules[row.Rule].CountOffsets
+		for counts := row.Counts; counts != 0; counts &= counts - 1 {
+			cell := rowtable.HeaderSize + int(offsets[bits.TrailingZeros64(counts)&63])
+			addOne(slot[cell : cell+4])
+		}
+		for k := row.AdditionsFrom; k < row.AdditionsTo; k++ {
+			s.measure(slot[rowtable.HeaderSize+s.Additions[k].Offset:], &s.Additions[k])
+		}
+	}
+}
+
+func addOne(cell []byte) { binary.LittleEndian.PutUint32(cell, binary.LittleEndian.Uint32(cell)+1) }
+
+func (s *Aggregator) measure(cell []byte, incr *rules.Addition) {
+	if incr.Kind == datum.KindInt {
+		addOne(cell)
+		return
+	}
+	if incr.Kind == datum.KindUnique {
+		if binary.LittleEndian.Uint32(cell) == 0 {
+			s.sets = append(s.sets, unique.Set{})
+			s.setBytes += 64
+			binary.LittleEndian.PutUint32(cell, uint32(len(s.sets)))
+		}
+		set := &s.sets[binary.LittleEndian.Uint32(cell)-1]
+		s.setBytes -= set.Size()
+		set.Add(incr.Number.Lo)
+		s.setBytes += set.Size()
+		return
+	}
+	n, held := incr.Number, decimal.Decode(cell[1:])
+	if incr.Kind == datum.KindSum {
+		n, _ = n.Add(held) // a batch is far too small to overflow
+	} else if cell[0] != 0 && (held.Compare(n) < 0) == (incr.Kind == datum.KindMin) {
+		return
+	}
+	cell[0] = 1
+	n.Encode(cell[1:1])
+}
+
+// Reset empties the aggregator for another batch.
+func (s *Aggregator) Reset() {
+	for i := range s.tables {
+		s.tables[i].Reset()
+	}
+	clear(s.unpacked)
+	s.settled = sync.Once{}
+	s.sets, s.setBytes, s.summed = nil, 0, 0
+	s.Coverage, s.rejected = coverage.Tally{}, rejectTally{}
+	s.ResetFields()
+}

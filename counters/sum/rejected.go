@@ -1,0 +1,98 @@
+package sum
+
+import (
+	"counterd/base/clock"
+	"counterd/counters/event"
+	"counterd/counters/rules"
+)
+
+// eventTime is a time in Unix milliseconds or, with date, the start in UTC of a bare date.
+type eventTime struct {
+	millis int64
+	date   bool
+}
+
+type rejectedMinute struct {
+	// rule is nil if no rule could use the event.
+	rule   *rules.Rule
+	reason string
+	start  int64
+	// date is set if start stands for a bare date.
+	date bool
+}
+
+// rejectedMinuteSize is about the memory that one needs through its commit.
+const rejectedMinuteSize = 256
+
+// rejectTally counts an aggregator's rejects.
+type rejectTally struct {
+	counts map[rejectedMinute]int64
+	// untimed counts, by reason, those of a file that wait for the time of their neighbours.
+	untimed map[string]int64
+}
+
+func (t *rejectTally) add(rule *rules.Rule, reason string, at eventTime, events int64) {
+	if t.counts == nil {
+		t.counts = map[rejectedMinute]int64{}
+	}
+	t.counts[rejectedMinute{rule, reason, at.millis / 60_000 * 60, at.date}] += events
+}
+
+// noteRejected counts the event that has just been evaluated.
+func (s *Aggregator) noteRejected(record *event.Record) {
+	for _, refused := range s.Refusals {
+		switch {
+		case refused.Reason == event.ReasonExpired: // no query reaches its buckets
+		// An event that is a little early may be right, and a clock wrong.
+		case s.Timed || s.Time > s.Sent+clock.Lead && s.Time < s.Sent+366*rules.DayMillis:
+			s.rejected.add(refused.Rule, refused.Reason, eventTime{s.Time, s.DateOnly}, 1)
+		default:
+			s.noteUntimed(record, refused.Reason)
+		}
+	}
+}
+
+// noteUntimed counts a reject that has no valid time. It most likely happened
+// when it was sent, unless it is in a file, which may be imported long after.
+func (s *Aggregator) noteUntimed(record *event.Record, reason string) {
+	if s.From.Source != event.SourceFile {
+		sent, _ := s.From.Sent(record, &s.Now)
+		s.rejected.add(nil, reason, eventTime{millis: sent}, 1)
+		return
+	}
+	if s.rejected.untimed == nil {
+		s.rejected.untimed = map[string]int64{}
+	}
+	s.rejected.untimed[reason]++
+}
+
+// placeUntimed counts those of a file's records at the latest time among the others, if any has one.
+func (s *Aggregator) placeUntimed(records []event.Record, latest eventTime) {
+	for reason, events := range s.rejected.untimed {
+		if latest.millis == 0 {
+			latest.millis, _ = s.From.Sent(&records[0], &s.Now)
+		}
+		s.rejected.add(nil, reason, latest, events)
+	}
+	s.rejected.untimed = nil
+}
+
+// Rejected returns how many events some aggregators lack in a rule's buckets, by bucket name and reason.
+func Rejected(aggregators []*Aggregator, r *rules.Rule, kept *rules.Cutoffs) (cells map[[2]string]int64) {
+	for _, s := range aggregators {
+		for minute, events := range s.rejected.counts {
+			if minute.date {
+				minute.start = r.StartOfDate(minute.start)
+			}
+			for _, size := range r.Sizes {
+				if (minute.rule == nil || minute.rule == r) && minute.start >= kept[size] {
+					if cells == nil {
+						cells = map[[2]string]int64{}
+					}
+					cells[[2]string{r.BucketName(size, minute.start), minute.reason}] += events
+				}
+			}
+		}
+	}
+	return cells
+}
