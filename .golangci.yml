@@ -8,43 +8,58 @@ linters:
     # Imports point one way: docs/architecture.md has the layers. The longest prefix decides.
     depguard:
       rules:
+        # Each top-level folder imports only those before it.
         base:
-          files: ["!$test", "**/internal/{clock,cores,decimal,fault,hbytes,output,suggest,unique,version,wholefile}/*"]
+          files: ["!$test", "${config-path}/base/**"]
           list-mode: lax
-          deny: [{pkg: counterd/, desc: the base imports nothing of ours}]
-        core:
-          files: ["!$test", "**/{engine,counters,ingest,api}/**", "!**/ingesttest/*"]
-          list-mode: lax
-          allow:
-            - counterd/engine/backup
-            - counterd/base/clock
-            - counterd/base/cores
-            - counterd/base/decimal
-            - counterd/base/fault
-            - counterd/base/hbytes
-            - counterd/api/increments
-            - counterd/base/suggest
-            - counterd/base/unique
-            - counterd/base/version
-          deny: [{pkg: counterd/internal/, desc: it is built on these packages}]
+          deny: [{pkg: counterd/engine}, {pkg: counterd/counters}, {pkg: counterd/ingest}, {pkg: counterd/api}, {pkg: counterd/internal}, {pkg: counterd/loadtest}]
         engine:
-          files: ["!$test", "**/engine/**"]
+          files: ["!$test", "${config-path}/engine/**"]
           list-mode: lax
-          deny: [{pkg: counterd/counters}]
-        engine-and-counters:
-          files: ["!$test", "**/{engine,counters}/**"]
+          deny: [{pkg: counterd/counters}, {pkg: counterd/ingest}, {pkg: counterd/api}, {pkg: counterd/internal}, {pkg: counterd/loadtest}]
+        counters:
+          files: ["!$test", "${config-path}/counters/**"]
           list-mode: lax
-          deny: [{pkg: counterd/ingest}]
-        below-the-api:
-          files: ["!$test", "**/{engine,counters,ingest}/**"]
+          deny: [{pkg: counterd/ingest}, {pkg: counterd/api}, {pkg: counterd/internal}, {pkg: counterd/loadtest}]
+        ingest:
+          files: ["!$test", "${config-path}/ingest/**"]
           list-mode: lax
-          deny: [{pkg: counterd/api}, {pkg: connectrpc.com/}, {pkg: net/http}]
-        only-the-engine-knows-pebble:
-          files: ["!$test", "**/{counters,ingest,api,internal,cmd}/**"]
+          deny: [{pkg: counterd/api}, {pkg: counterd/internal}, {pkg: counterd/loadtest}]
+        api:
+          files: ["!$test", "${config-path}/api/**"]
+          list-mode: lax
+          deny: [{pkg: counterd/internal}, {pkg: counterd/loadtest}]
+        internal:
+          files: ["!$test", "${config-path}/internal/**"]
+          list-mode: lax
+          deny: [{pkg: counterd/loadtest}]
+        # Within them, a package knows nothing of the jobs beside its own.
+        no-store:
+          files: ["!$test", "${config-path}/counters/{bucket,coverage,event,rowtable,rules,sum,weburl}/**"]
+          list-mode: lax
+          deny: [{pkg: counterd/engine}, {pkg: counterd/counters/owned}, {pkg: counterd/counters/dedupe}, {pkg: counterd/counters/rollup}, {pkg: counterd/counters/query}, {pkg: counterd/counters$}]
+        rollup:
+          files: ["!$test", "${config-path}/counters/rollup/**"]
+          list-mode: lax
+          deny: [{pkg: counterd/counters/event}, {pkg: counterd/counters/sum}, {pkg: counterd/counters/dedupe}, {pkg: counterd/counters/query}]
+        dedupe:
+          files: ["!$test", "${config-path}/counters/dedupe/**"]
+          list-mode: lax
+          deny: [{pkg: counterd/counters/rollup}, {pkg: counterd/counters/sum}, {pkg: counterd/counters/query}]
+        query:
+          files: ["!$test", "${config-path}/counters/query/**"]
+          list-mode: lax
+          deny: [{pkg: counterd/counters/sum}, {pkg: counterd/counters/dedupe}, {pkg: counterd/counters$}]
+        no-http:
+          files: ["!$test", "${config-path}/{base,engine,counters,ingest}/**"]
+          list-mode: lax
+          deny: [{pkg: connectrpc.com/}, {pkg: net/http}]
+        no-pebble:
+          files: ["!$test", "${config-path}/{base,counters,ingest,api,internal,cmd}/**"]
           list-mode: lax
           deny: [{pkg: github.com/cockroachdb/pebble}]
-        only-ingest-knows-kafka:
-          files: ["!$test", "**/{engine,counters,api}/**"]
+        no-kafka:
+          files: ["!$test", "${config-path}/{base,engine,counters,api}/**"]
           list-mode: lax
           deny: [{pkg: github.com/segmentio/kafka-go}, {pkg: github.com/twmb/franz-go}]
         clients:

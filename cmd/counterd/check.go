@@ -76,7 +76,7 @@ func (cmd *checkCmd) Run(ctx context.Context, std *stdio) error {
 	return cmp.Or(err, rows.Close())
 }
 
-func (cmd *checkCmd) stream(plan *loaded.Plan) (*rules.Stream, error) {
+func (cmd *checkCmd) stream(plan *rules.Plan) (*rules.Stream, error) {
 	names := slices.Sorted(maps.Keys(plan.Streams))
 	names = slices.DeleteFunc(names, func(name string) bool { return plan.Streams[name].Def.Format != rules.FormatEvents })
 	switch {
