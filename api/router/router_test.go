@@ -78,7 +78,7 @@ type fixture struct {
 func start(t *testing.T, maxCalls int, clientTimeout time.Duration, more ...func(*Router)) *fixture {
 	f := &fixture{stub: &stub{entered: make(chan struct{}, 10), release: make(chan struct{})}, done: make(chan struct{})}
 	f.Router = New(Config{
-		MaxCalls: maxCalls, MaxConnections: maxConnections, ClientTimeout: clientTimeout, Budget: memory.NewBudget(MaxRequestBytes + 3<<20),
+		MaxCalls: maxCalls, MaxConnections: maxConnections, ClientTimeout: clientTimeout, Budget: memory.NewBudget(MaxRequestBytes + 4<<20),
 		Code:    func(error) connect.Code { return connect.CodeInternal },
 		Corrupt: func() error { return nil },
 		Metrics: prometheus.NewRegistry(), Log: slog.New(slog.DiscardHandler),

@@ -6,6 +6,7 @@
 package memory
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -25,17 +26,22 @@ type Budget struct {
 	// size is what small reservations can reach together, and large what all others can.
 	size, large int64
 	used        atomic.Int64
+	arrivals    atomic.Int64
 
 	// queued is len(queue), so that the usual case needs no lock.
 	queued atomic.Int32
 	mu     sync.Mutex
-	queue  []*waiter
-	moved  time.Time // when the queue last granted anything
+	// queue is in the order in which the calls began. If a call went to its back
+	// for each step, many would take a first step and leave no room for a second.
+	queue []*waiter
+	moved time.Time // when the head of the queue was last served
 }
 
+// waiter is a reservation that waits for more bytes. It does not change meanwhile.
 type waiter struct {
-	held, more int64
-	granted    chan struct{}
+	*Reservation
+	more    int64
+	granted chan struct{}
 }
 
 // NewBudget returns a budget of so many bytes.
@@ -49,11 +55,15 @@ func (b *Budget) Size() int64 { return b.size }
 // Used returns the bytes that are reserved.
 func (b *Budget) Used() int64 { return b.used.Load() }
 
-// Largest returns the most that one reservation can hold.
-func (b *Budget) Largest() int64 { return b.large }
+// Largest returns the most that one reservation can hold. It allows for the
+// little that others always hold, which a call would wait for in vain.
+func (b *Budget) Largest() int64 { return b.large - b.large/32 }
+
+// Waiting returns the number of calls that are waiting for memory.
+func (b *Budget) Waiting() int { return int(b.queued.Load()) }
 
 // Contended reports whether a call is waiting for memory.
-func (b *Budget) Contended() bool { return b.queued.Load() > 0 }
+func (b *Budget) Contended() bool { return b.Waiting() > 0 }
 
 func (b *Budget) take(n, limit int64) bool {
 	for {
@@ -67,12 +77,23 @@ func (b *Budget) take(n, limit int64) bool {
 	}
 }
 
-// tryGrow adds to a reservation if it is its turn and there is room.
-func (b *Budget) tryGrow(held, more int64, queueAhead bool) bool {
-	if held+more <= Small {
-		return b.take(more, b.size)
+// limit returns how full the budget may be once r has grown by more.
+func (b *Budget) limit(r *Reservation, more int64) int64 {
+	switch {
+	case r.held+more > Small:
+		return b.large
+	case r.stream:
+		return (b.large + b.size) / 2
 	}
-	return !queueAhead && b.take(more, b.large)
+	return b.size
+}
+
+// tryGrow takes more bytes for r if it is its turn and there is room.
+func (b *Budget) tryGrow(r *Reservation, more int64, queueAhead bool) bool {
+	if after := r.held + more; after > Small && (queueAhead || after > b.Largest()) {
+		return false
+	}
+	return b.take(more, b.limit(r, more))
 }
 
 func (b *Budget) give(n int64) {
@@ -87,7 +108,7 @@ func (b *Budget) give(n int64) {
 func (b *Budget) grant() {
 	blocked := false
 	b.queue = slices.DeleteFunc(b.queue, func(w *waiter) bool {
-		if !b.tryGrow(w.held, w.more, blocked) {
+		if !b.tryGrow(w.Reservation, w.more, blocked) {
 			blocked = true
 			return false
 		}
@@ -100,11 +121,11 @@ func (b *Budget) grant() {
 	b.queued.Store(int32(len(b.queue)))
 }
 
-// wait adds to a reservation once it is its turn.
-func (b *Budget) wait(ctx context.Context, held, more int64) error {
-	w := &waiter{held, more, make(chan struct{})}
-	if !b.enqueue(w) {
-		return b.refusal(held + more)
+// wait takes more bytes for r once it is its turn.
+func (b *Budget) wait(ctx context.Context, r *Reservation, more int64) error {
+	w := &waiter{r, more, make(chan struct{})}
+	if r.held+more > b.Largest() || !b.enqueue(w) {
+		return b.refusal(r.held + more)
 	}
 	for timer := time.NewTimer(Patience); ; {
 		select {
@@ -114,12 +135,8 @@ func (b *Budget) wait(ctx context.Context, held, more int64) error {
 		case <-timer.C:
 		}
 		b.mu.Lock()
-		at, left := slices.Index(b.queue, w), Patience-time.Since(b.moved)
-		leaving := at >= 0 && (left <= 0 || ctx.Err() != nil)
-		if leaving {
-			b.queue = slices.Delete(b.queue, at, at+1)
-			b.grant()
-		}
+		left := Patience - time.Since(b.moved)
+		leaving := (left <= 0 || ctx.Err() != nil) && b.remove(w)
 		b.mu.Unlock()
 		switch {
 		case !leaving:
@@ -127,25 +144,42 @@ func (b *Budget) wait(ctx context.Context, held, more int64) error {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		default:
-			return b.refusal(held + more)
+			return b.refusal(r.held + more)
 		}
 	}
 }
 
-// enqueue refuses a waiter that could deadlock the queue: each must fit beside
-// what the others hold, since they give nothing back while they wait.
+// enqueue adds a waiter, unless that could deadlock the queue.
 func (b *Budget) enqueue(w *waiter) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	held, most := w.held, w.more
+	at, _ := slices.BinarySearchFunc(b.queue, w, func(a, b *waiter) int { return cmp.Compare(a.arrival, b.arrival) })
+	b.queue = slices.Insert(b.queue, at, w)
+	b.queued.Store(int32(len(b.queue))) // before the last look, so that no release is missed
+	b.grant()
+	return !b.couldDeadlock(w) || !b.remove(w)
+}
+
+// couldDeadlock reports whether a waiter lacks room beside what all of them hold,
+// which they do not give back while they wait. If w is small, only its own room
+// counts, since it is served out of turn and then ends.
+func (b *Budget) couldDeadlock(w *waiter) bool {
+	var held, most int64
 	for _, other := range b.queue {
 		held, most = held+other.held, max(most, other.more)
 	}
-	if held+most > b.large {
-		return false
+	if w.held+w.more <= Small {
+		most = w.more
 	}
-	b.queue = append(b.queue, w)
-	b.queued.Store(int32(len(b.queue))) // before the last look, so that no release is missed
-	b.grant()
-	return true
+	return held+most > b.limit(w.Reservation, w.more)
+}
+
+// remove takes w out of the queue, and reports whether it was still there. The caller holds mu.
+func (b *Budget) remove(w *waiter) bool {
+	at := slices.Index(b.queue, w)
+	if at >= 0 {
+		b.queue = slices.Delete(b.queue, at, at+1)
+		b.grant()
+	}
+	return at >= 0
 }

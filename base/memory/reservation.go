@@ -14,10 +14,21 @@ type Reservation struct {
 	budget *Budget
 	// held runs a little ahead of used, so that growing by a few bytes is cheap.
 	used, held int64
+	// arrival is its place in the budget's queue.
+	arrival int64
+	stream  bool
 }
 
 // Reserve returns an empty reservation. The caller must Release it.
-func (b *Budget) Reserve() *Reservation { return &Reservation{budget: b} }
+func (b *Budget) Reserve() *Reservation { return &Reservation{budget: b, arrival: b.arrivals.Add(1)} }
+
+// ReserveStream is Reserve for a call that may last for ever. However small
+// they are, such calls leave half of the part for small ones to the others.
+func (b *Budget) ReserveStream() *Reservation {
+	r := b.Reserve()
+	r.stream = true
+	return r
+}
 
 type contextKey struct{}
 
@@ -43,35 +54,59 @@ func (r *Reservation) Used() int64 {
 // TryGrow reserves n more bytes if it can at once. Otherwise it changes nothing
 // and returns an error of kind [fault.Limit], on which [Reservation.Retry] acts.
 func (r *Reservation) TryGrow(n int64) error {
-	if r == nil {
+	if r.tryGrow(n) {
 		return nil
+	}
+	return r.budget.refusal(r.used + n)
+}
+
+func (r *Reservation) tryGrow(n int64) bool {
+	if r == nil {
+		return true
 	}
 	if r.used+n > r.held {
 		b, more := r.budget, r.used+n-r.held
-		if ahead := max(more, r.held/8); b.tryGrow(r.held, ahead, b.Contended()) {
+		if ahead := max(more, r.held/8); b.tryGrow(r, ahead, b.Contended()) {
 			r.held += ahead
-		} else if b.tryGrow(r.held, more, b.Contended()) {
+		} else if b.tryGrow(r, more, b.Contended()) {
 			r.held += more
 		} else {
-			return b.refusal(r.used + n)
+			return false
 		}
 	}
 	r.used += n
-	return nil
+	return true
+}
+
+// GrowIfSpare reserves n more bytes that the call can do without, and reports
+// whether it has. It does so only while half of the budget is free.
+func (r *Reservation) GrowIfSpare(n int64) bool {
+	return r == nil || r.budget.Used()+n <= r.budget.large/2 && r.tryGrow(n)
 }
 
 // Grow reserves n more bytes, and waits its turn for them. It refuses at once what
 // can never fit, and after [Patience] what others do not give back.
 func (r *Reservation) Grow(ctx context.Context, n int64) error {
-	if r.TryGrow(n) == nil {
+	if r.tryGrow(n) {
 		return nil
 	}
 	r.ShrinkTo(r.used)
-	if err := r.budget.wait(ctx, r.held, n); err != nil {
+	if err := r.budget.wait(ctx, r, n); err != nil {
 		return err
 	}
 	r.used, r.held = r.used+n, r.held+n
 	return nil
+}
+
+// Split moves n of the bytes in use to a new reservation, which another goroutine may take over.
+func (r *Reservation) Split(n int64) *Reservation {
+	if r == nil {
+		return nil
+	}
+	part := *r
+	part.used, part.held = n, n
+	r.used, r.held = r.used-n, r.held-n
+	return &part
 }
 
 // ShrinkTo gives back all but so many bytes, such as an earlier [Reservation.Used].
@@ -98,8 +133,8 @@ func (r *Reservation) Retry(ctx context.Context, read func() error) error {
 			return err
 		}
 		r.ShrinkTo(before)
-		// Half of the budget leaves room for background work, which never gives back all.
-		guess := max(min(4*short.needed, short.largest/2), min(short.needed*5/4, short.largest))
+		// Past half of the budget the steps are short, since others never give back all.
+		guess := max(min(4*short.needed, short.largest/2), min(short.needed*5/4, (short.needed+short.largest)/2))
 		if err := r.Grow(ctx, guess-before); err != nil {
 			return err
 		}
@@ -111,7 +146,7 @@ func (r *Reservation) Retry(ctx context.Context, read func() error) error {
 type shortfall struct{ needed, largest int64 }
 
 func (b *Budget) refusal(needed int64) error {
-	return fault.Limit.Errorf("%w", &shortfall{needed, b.large})
+	return fault.Limit.Errorf("%w", &shortfall{needed, b.Largest()})
 }
 
 func (s *shortfall) Error() string {

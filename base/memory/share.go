@@ -17,9 +17,11 @@ type Share struct {
 	used int64
 }
 
-// Share sets a floor aside for good. It must come before any other use of the budget.
+// Share sets a floor aside for good. Unless that is zero, it must come before any other use of the budget.
 func (b *Budget) Share(floor int64) *Share {
-	b.size, b.large = b.size-floor, b.large-floor
+	if floor > 0 {
+		b.size, b.large = b.size-floor, b.large-floor
+	}
 	return &Share{budget: b, floor: floor}
 }
 
