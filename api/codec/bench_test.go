@@ -56,10 +56,15 @@ func BenchmarkJSON(b *testing.B) {
 				}
 			})
 		}
-		run("read/codec", func() error { return JSON{}.Unmarshal(data, into) })
+		run("read/codec", func() error {
+			proto.Reset(into)
+			return JSON{}.Decode(b.Context(), append(buffer, data...), into)
+		})
 		run("read/protojson", func() error { return protojson.Unmarshal(data, into) })
-		run("write/codec", func() error { _, err := JSON{}.MarshalAppend(buffer, m); return err })
+		run("write/codec", func() error { _, err := JSON{}.Encode(buffer, m, nil); return err })
 		run("write/protojson", func() error { _, err := referenceWriter.MarshalAppend(buffer, m); return err })
-		run("shape", func() error { return JSON{}.CheckShape(data, into) })
+		binary, _ := Proto{}.Marshal(m)
+		run("size/proto", func() error { _, err := decodedSize(binary, into); return err })
+		run("read/proto", func() error { proto.Reset(into); return unmarshalProto(binary, into) })
 	}
 }

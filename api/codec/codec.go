@@ -1,99 +1,85 @@
-// Package codec encodes the API's messages for Connect servers and clients.
+// Package codec encodes and decodes the API's messages, within the memory of a call.
 //
-// [Proto] writes ordinary protobuf, without reflection. [JSON] writes zeros
-// out and refuses unknown fields, so a misspelt one is never ignored.
+// [Proto] is ordinary protobuf. [JSON] writes zeros out and refuses unknown
+// fields, so a misspelt one is never ignored.
 package codec
 
 import (
-	"bytes"
-	"errors"
+	"context"
 	"fmt"
-	"slices"
+	"io"
 
-	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 )
 
-// generated is what vtprotobuf adds to our messages. Those of the health and
-// reflection services lack it.
-type generated interface {
-	SizeVT() int
-	MarshalToSizedBufferVT([]byte) (int, error)
-	UnmarshalVTUnsafe([]byte) error
+// Codec is one encoding of messages.
+type Codec interface {
+	// Decode fills an empty message. It reserves the message's memory before it
+	// allocates it, from the reservation in ctx. The message takes data over: its
+	// strings point into it, so clone any that is to be kept for long.
+	Decode(ctx context.Context, data []byte, message proto.Message) error
+	// Encode appends a message to dst. Of a large message it returns only the end,
+	// having written the rest to overflow in pieces, so that no buffer holds it all.
+	Encode(dst []byte, message proto.Message, overflow io.Writer) ([]byte, error)
+	// Size returns the length of a message's encoding.
+	Size(message proto.Message) int
 }
 
-// Proto is the binary codec.
-type Proto struct{}
+// EncodeMemory returns the most that Encode needs for a message of about this
+// size in protobuf. In JSON a byte may take six.
+func EncodeMemory(size int) int64 { return int64(min(6*size, pieceSize*3/2)) }
 
-// Name implements connect.Codec.
-func (Proto) Name() string { return "proto" }
+// Limits on a request.
+const (
+	maxItems = 400_000
+	// maxDepth protects the stack, since the generated decoders recurse without limit.
+	maxDepth = 100
+)
 
-// Marshal implements connect.Codec.
-func (p Proto) Marshal(message any) ([]byte, error) { return p.MarshalAppend(nil, message) }
+var (
+	errTooManyItems = fmt.Errorf("a request may hold at most %d list items and objects; send it in parts", maxItems)
+	errTooDeep      = fmt.Errorf("a request may nest at most %d deep", maxDepth)
+)
 
-// MarshalAppend lets Connect reuse its buffers.
-func (Proto) MarshalAppend(dst []byte, message any) ([]byte, error) {
-	m, ok := message.(generated)
-	if !ok {
-		return proto.MarshalOptions{}.MarshalAppend(dst, message.(proto.Message))
-	}
-	start, size := len(dst), m.SizeVT()
-	dst = slices.Grow(dst, size)[:start+size]
-	_, err := m.MarshalToSizedBufferVT(dst[start:])
-	return dst, err
+// The memory that Go takes for the parts of a decoded message.
+const (
+	// boxMemory is for an optional field or a member of a oneof.
+	boxMemory      = 24
+	mapMemory      = 256
+	mapEntryMemory = 72
+	// listGrowth allows for the spare capacity of a list that is built by append.
+	listGrowth = 2
+)
+
+// structMemory allows for the allocator's size classes.
+func structMemory(size uintptr) int64 { return int64(size + size/8) }
+
+const (
+	// pieceSize is how much of an encoding is gathered before it overflows.
+	pieceSize = 256 << 10
+	// sliceSize is how much of a long string is encoded at a time. Base64 needs a multiple of three.
+	sliceSize = 6 << 10
+)
+
+// output gathers an encoding, and keeps the first error.
+type output struct {
+	out      []byte
+	overflow io.Writer
+	err      error
 }
 
-// Unmarshal implements connect.Codec. The message's strings share one copy of
-// data, so clone any that is to be kept for long.
-func (Proto) Unmarshal(data []byte, message any) error {
-	m, ok := message.(generated)
-	if !ok {
-		return proto.Unmarshal(data, message.(proto.Message))
+func (o *output) keep(out []byte, err error) {
+	if o.out = out; o.err == nil {
+		o.err = err
 	}
-	return m.UnmarshalVTUnsafe(bytes.Clone(data))
 }
 
-// JSON is the JSON codec. Connect looks it up under two names.
-//
-// protojson defines what it reads and writes, but is slow. So ordinary messages
-// take a faster way, which gives up on anything else; protojson then starts
-// afresh, and words every error.
-type JSON struct {
-	// Charset selects the name that ends in "; charset=utf-8".
-	Charset bool
-}
-
-// Name implements connect.Codec.
-func (j JSON) Name() string {
-	if j.Charset {
-		return "json; charset=utf-8"
+// spill writes out a full piece. The last byte stays, since JSON looks back at it.
+func (o *output) spill() {
+	if last := len(o.out) - 1; last >= pieceSize && o.overflow != nil {
+		if o.err == nil {
+			_, o.err = o.overflow.Write(o.out[:last])
+		}
+		o.out = append(o.out[:0], o.out[last])
 	}
-	return "json"
-}
-
-// Marshal implements connect.Codec.
-func (j JSON) Marshal(message any) ([]byte, error) { return j.MarshalAppend(nil, message) }
-
-// MarshalAppend lets Connect reuse its buffers.
-func (JSON) MarshalAppend(dst []byte, message any) ([]byte, error) {
-	if out, ok := writeJSON(dst, message); ok {
-		return out, nil
-	}
-	return referenceWriter.MarshalAppend(dst, message.(proto.Message))
-}
-
-// Unmarshal implements connect.Codec. The message's strings share one
-// allocation, so clone any that is to be kept for long.
-func (JSON) Unmarshal(data []byte, message any) error {
-	if len(data) == 0 {
-		return errors.New("the body is empty; send a JSON object, at least {}")
-	}
-	proto.Reset(message.(proto.Message))
-	if readJSON(data, message) {
-		return nil
-	}
-	if err := (protojson.UnmarshalOptions{RecursionLimit: maxDepth}).Unmarshal(data, message.(proto.Message)); err != nil {
-		return fmt.Errorf("read JSON: %w", err)
-	}
-	return nil
 }

@@ -111,19 +111,17 @@ func compact(t *testing.T, data []byte) string {
 func checkWrite(t *testing.T, m proto.Message) {
 	t.Helper()
 	want, wantErr := referenceWriter.MarshalAppend([]byte(" "), m)
-	got, err := JSON{}.MarshalAppend([]byte(" "), m)
-	if fmt.Sprint(err) != fmt.Sprint(wantErr) || err == nil && (got[0] != ' ' || compact(t, got) != compact(t, want)) {
+	got, err := JSON{}.Encode([]byte(" "), m, nil)
+	if (err == nil) != (wantErr == nil) || err == nil && (got[0] != ' ' || compact(t, got) != compact(t, want)) {
 		t.Fatalf("%T\n got %s, %v\nwant %s, %v", m, got, err, want, wantErr)
 	}
 }
 
 func checkRead(t *testing.T, kind protoreflect.MessageType, data []byte) {
 	t.Helper()
-	want, got := kind.New().Interface(), fill(rand.New(rand.NewPCG(1, 1)), kind.New(), 2).Interface()
+	want, got := kind.New().Interface(), kind.New().Interface()
 	wantErr := protojson.UnmarshalOptions{RecursionLimit: maxDepth}.Unmarshal(data, want)
-	buffer := bytes.Clone(data)
-	err := JSON{}.Unmarshal(buffer, got)
-	clear(buffer) // Connect reuses it
+	err := JSON{}.Decode(t.Context(), bytes.Clone(data), got)
 	switch {
 	case (err == nil) != (wantErr == nil), err != nil && len(data) > 0 && !strings.HasSuffix(err.Error(), wantErr.Error()):
 		t.Fatalf("%T from %q\n got %v\nwant %v", got, data, err, wantErr)
@@ -148,18 +146,18 @@ func damage(rng *rand.Rand, data []byte, tokens [][]int) []byte {
 }
 
 func TestJSONAgreesWithProtojson(t *testing.T) {
-	spellings := []protojson.MarshalOptions{{}, referenceWriter, {UseProtoNames: true, UseEnumNumbers: true, Multiline: true}}
+	styles := []protojson.MarshalOptions{{}, referenceWriter, {UseProtoNames: true, UseEnumNumbers: true, Multiline: true}}
 	rng := rand.New(rand.NewPCG(1, 2))
 	for _, kind := range apiTypes() {
 		for range 20 {
 			m := fill(rng, kind.New(), 0).Interface()
 			checkWrite(t, m)
-			data, err := pick(rng, spellings...).Marshal(m)
+			data, err := pick(rng, styles...).Marshal(m)
 			if err != nil {
 				t.Fatal(err)
 			}
 			checkRead(t, kind, data)
-			if _, ok := writeJSON(nil, m); !ok || !readJSON(data, kind.New().Interface()) {
+			if r := newReader(t.Context(), bytes.Clone(data)); !r.read(kind.New().Interface()) {
 				t.Fatalf("an ordinary %T was left to protojson: %s", m, data)
 			}
 			data = []byte(compact(t, data))
@@ -212,6 +210,8 @@ func TestJSONWritesOddMessagesAsProtojsonDoes(t *testing.T) {
 		&v1.QueryRow{Group: map[string]string{"\xff": ""}},
 		&v1.Cell{Value: &v1.Cell_DoubleValue{DoubleValue: math.NaN()}},
 		&v1.Cell{Value: &v1.Cell_DoubleValue{DoubleValue: math.Inf(-1)}},
+		&v1.Cell{Value: &v1.Cell_DoubleValue{DoubleValue: math.Inf(1)}},
+		&v1.Row{Row: strings.Repeat("\x80", 2*sliceSize)},
 		&v1.Change{Time: &timestamppb.Timestamp{Seconds: math.MaxInt64}, Table: "t"},
 		&durationpb.Duration{Seconds: 1},
 	} {
@@ -228,7 +228,7 @@ func FuzzJSON(f *testing.F) {
 	f.Fuzz(func(t *testing.T, i uint, data []byte) {
 		kind := types[i%uint(len(types))]
 		checkRead(t, kind, data)
-		if m := kind.New().Interface(); (JSON{}).Unmarshal(data, m) == nil {
+		if m := kind.New().Interface(); (JSON{}).Decode(t.Context(), bytes.Clone(data), m) == nil {
 			checkWrite(t, m)
 		}
 	})

@@ -3,10 +3,11 @@ package codec
 import (
 	"cmp"
 	"encoding/base64"
-	"math"
+	"fmt"
 	"reflect"
 	"slices"
 	"strconv"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -16,21 +17,8 @@ import (
 
 var referenceWriter = protojson.MarshalOptions{EmitDefaultValues: true}
 
-// writeJSON appends what referenceWriter would, or returns false.
-func writeJSON(dst []byte, message any) ([]byte, bool) {
-	w, v := writer{out: dst}, reflect.ValueOf(message)
-	w.message(layoutOf(v.Type()), v)
-	return w.out, !w.failed
-}
-
-type writer struct {
-	out    []byte
-	failed bool
-}
-
-func (w *writer) keep(out []byte, err error) {
-	w.out, w.failed = out, w.failed || err != nil
-}
+// writer writes what referenceWriter would.
+type writer struct{ output }
 
 // separate writes a comma, unless a list or an object has just been opened.
 func (w *writer) separate() {
@@ -65,6 +53,7 @@ func (w *writer) message(l *layout, pointer reflect.Value) {
 }
 
 func (w *writer) value(f *field, v reflect.Value) {
+	w.spill()
 	switch kind := v.Kind(); {
 	case kind == reflect.String:
 		w.string(v.String())
@@ -81,7 +70,7 @@ func (w *writer) value(f *field, v reflect.Value) {
 	case kind == reflect.Map:
 		w.entries(f, v)
 	case kind == reflect.Slice && v.Type() == bytesType:
-		w.out = append(base64.StdEncoding.AppendEncode(append(w.out, '"'), v.Bytes()), '"')
+		w.bytes(v.Bytes())
 	case kind == reflect.Slice:
 		w.out = append(w.out, '[')
 		for i := range v.Len() {
@@ -93,14 +82,46 @@ func (w *writer) value(f *field, v reflect.Value) {
 		w.string(string(f.enum.ByNumber(protoreflect.EnumNumber(v.Int())).Name()))
 	case kind == reflect.Int32:
 		w.out = strconv.AppendInt(w.out, v.Int(), 10)
-	case kind == reflect.Float64 && !math.IsNaN(v.Float()) && !math.IsInf(v.Float(), 0):
-		w.out = append(w.out, jsontext.Float(v.Float()).String()...)
+	case kind == reflect.Float64:
+		w.float(v.Float())
 	default:
-		w.failed = true
+		w.keep(w.out, fmt.Errorf("cannot write a %s as JSON", v.Type()))
 	}
 }
 
-func (w *writer) string(s string) { w.keep(jsontext.AppendQuote(w.out, s)) }
+func (w *writer) float(n float64) {
+	if token := jsontext.Float(n); token.Kind() == '"' { // NaN or an infinity
+		w.string(token.String())
+	} else {
+		w.out = append(w.out, token.String()...)
+	}
+}
+
+func (w *writer) bytes(data []byte) {
+	w.out = append(w.out, '"')
+	for slice := range slices.Chunk(data, sliceSize) {
+		w.out = base64.StdEncoding.AppendEncode(w.out, slice)
+		w.spill()
+	}
+	w.out = append(w.out, '"')
+}
+
+func (w *writer) string(s string) {
+	if len(s) <= sliceSize {
+		w.keep(jsontext.AppendQuote(w.out, s))
+		return
+	}
+	w.out = append(w.out, '"')
+	for ; len(s) > 0; w.spill() {
+		start, end := len(w.out), min(len(s), sliceSize)
+		for end < min(len(s), sliceSize+utf8.UTFMax) && !utf8.RuneStart(s[end]) {
+			end++
+		}
+		w.keep(jsontext.AppendQuote(w.out, s[:end]))
+		w.out, s = append(w.out[:start], w.out[start+1:len(w.out)-1]...), s[end:] // without the slice's own quotes
+	}
+	w.out = append(w.out, '"')
+}
 
 func (w *writer) int64(n int64) {
 	w.out = append(strconv.AppendInt(append(w.out, '"'), n, 10), '"')
@@ -115,24 +136,24 @@ func (w *writer) entries(f *field, v reflect.Value) {
 		writeSorted(w, m, w.string, w.int64)
 	case map[int64]string:
 		writeSorted(w, m, w.int64, w.string)
-	default:
+	default: // its keys are strings
 		values := make(map[string]reflect.Value, v.Len())
 		for key, value := range v.Seq2() {
 			values[key.String()] = value
-			w.failed = w.failed || key.Kind() != reflect.String
 		}
 		writeSorted(w, values, w.string, func(value reflect.Value) { w.value(f, value) })
 	}
 }
 
 func writeSorted[K cmp.Ordered, V any](w *writer, m map[K]V, writeKey func(K), writeValue func(V)) {
-	keys := make([]K, 0, 16)
+	keys := slices.Grow(make([]K, 0, 16), len(m))
 	for key := range m {
 		keys = append(keys, key)
 	}
 	slices.Sort(keys)
 	w.out = append(w.out, '{')
 	for _, key := range keys {
+		w.spill()
 		w.separate()
 		writeKey(key)
 		w.out = append(w.out, ':')

@@ -11,7 +11,7 @@ import (
 )
 
 // layout ties a message's JSON names to the fields of its generated struct.
-// Going to the struct directly is what saves most of protojson's time.
+// Using the struct, and not protoreflect, is what saves most of protojson's time.
 type layout struct {
 	fields []*field // in the order that protojson writes them
 	byName map[string]*field

@@ -22,7 +22,7 @@ func TestDeepNestingIsRefused(t *testing.T) {
 		data = protowire.AppendVarint(protowire.AppendTag(data, field, protowire.BytesType), uint64(size))
 		field = allField
 	}
-	err := codec.Proto{}.CheckShape(data, &pb.ScanRequest{})
+	err := codec.Proto{}.Decode(t.Context(), data, &pb.ScanRequest{})
 	if err == nil || !strings.Contains(err.Error(), "nest at most") {
 		t.Fatalf("got %v, want an error about depth", err)
 	}

@@ -1,58 +1,149 @@
 package router
 
 import (
+	"container/list"
+	"context"
 	"crypto/tls"
-	"math"
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
+	"time"
+
+	"counterd/base/memory"
 )
 
-// busy ranks a connection with a call in progress after every idle one.
-const busy = math.MaxInt64
+// What an open connection takes in stacks and buffers, as measured after a large request.
+const (
+	connectionMemory = 20 << 10
+	extraForTLS      = 42 << 10
+	extraForHTTP2    = 28 << 10
+)
 
-// connections bounds the open connections. The one that has been idle for longest
-// makes way for a new one, so clients that only hold connections lock nobody out.
+// longIdle is how long a connection must have been idle to be closed for the sake
+// of a waiting call. Closing one that its client is about to use fails that client's call.
+const longIdle = time.Second
+
+// connections charges the budget for the open connections, and keeps them within
+// half of it. The one that has been idle for longest makes way for a new one, so
+// clients that only hold connections lock nobody out.
 type connections struct {
-	limit int
+	share *memory.Share
 
-	mu        sync.Mutex
-	clock     int64
-	idleSince map[net.Conn]int64
+	mu   sync.Mutex
+	open map[net.Conn]*connection
+	idle list.List // of *connection, the longest idle first
+}
+
+type connection struct {
+	net.Conn
+	memory    int64
+	idleSince time.Time
+	place     *list.Element // in idle, or nil
+	isHTTP2   atomic.Bool
+}
+
+type connectionKey struct{}
+
+func newConnections(budget *memory.Budget) *connections {
+	return &connections{share: budget.Share(0), open: map[net.Conn]*connection{}}
+}
+
+// plain returns the connection beneath any TLS. Closing that never waits for the client.
+func plain(conn net.Conn) net.Conn {
+	if secure, ok := conn.(*tls.Conn); ok {
+		return secure.NetConn()
+	}
+	return conn
+}
+
+// add is an [http.Server.ConnContext].
+func (c *connections) add(ctx context.Context, conn net.Conn) context.Context {
+	added, size := &connection{Conn: plain(conn)}, int64(connectionMemory)
+	if added.Conn != conn {
+		size += extraForTLS
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.open[added.Conn] = added
+	c.setIdle(added, true)
+	c.charge(added, size) // which closes the new one, if all others are busy
+	return context.WithValue(ctx, connectionKey{}, added)
+}
+
+// noteHTTP2 charges for HTTP/2, which shows only in a connection's requests.
+func (c *connections) noteHTTP2(request *http.Request) {
+	conn, _ := request.Context().Value(connectionKey{}).(*connection)
+	if conn == nil || conn.isHTTP2.Load() || conn.isHTTP2.Swap(true) {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.open[conn.Conn] != nil {
+		c.charge(conn, extraForHTTP2)
+	}
 }
 
 // track is an [http.Server.ConnState].
-func (c *connections) track(conn net.Conn, state http.ConnState) {
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn() // closing this never waits for the client
-	}
-	if surplus := c.note(conn, state); surplus != nil {
-		_ = surplus.Close() // its client may have gone already
+func (c *connections) track(netConn net.Conn, state http.ConnState) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch conn := c.open[plain(netConn)]; {
+	case conn == nil:
+	case state == http.StateClosed || state == http.StateHijacked:
+		c.forget(conn)
+	default:
+		c.setIdle(conn, state != http.StateActive)
 	}
 }
 
-func (c *connections) note(conn net.Conn, state http.ConnState) (surplus net.Conn) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if _, open := c.idleSince[conn]; !open && state != http.StateNew {
-		return nil
-	}
-	switch c.clock++; state {
-	case http.StateNew, http.StateIdle:
-		c.idleSince[conn] = c.clock
-	case http.StateActive:
-		c.idleSince[conn] = busy
-	default:
-		delete(c.idleSince, conn)
-	}
-	if len(c.idleSince) > c.limit {
-		oldest := int64(busy)
-		for other, since := range c.idleSince {
-			if since < oldest {
-				surplus, oldest = other, since
+// giveWay closes idle connections whenever calls are waiting for memory, until ctx is done.
+func (c *connections) giveWay(ctx context.Context) {
+	for ticks := time.Tick(longIdle / 4); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case now := <-ticks:
+			if budget := c.share.Budget(); budget.Contended() {
+				c.mu.Lock()
+				c.closeIdle(budget.Size()/64, now.Add(-longIdle))
+				c.mu.Unlock()
 			}
 		}
-		delete(c.idleSince, surplus) // the new one, if all others are busy
 	}
-	return surplus
+}
+
+// The caller of the methods below holds mu.
+
+func (c *connections) charge(conn *connection, size int64) {
+	conn.memory += size
+	c.share.Add(size)
+	c.closeIdle(c.share.Budget().Size()/2, time.Now())
+}
+
+// closeIdle closes connections that have been idle since a time or longer, until all take no more than limit.
+func (c *connections) closeIdle(limit int64, since time.Time) {
+	for c.share.Used() > limit && c.idle.Len() > 0 {
+		conn := c.idle.Front().Value.(*connection)
+		if conn.idleSince.After(since) {
+			return
+		}
+		c.forget(conn)
+		_ = conn.Close() // its client may have gone already
+	}
+}
+
+func (c *connections) setIdle(conn *connection, idle bool) {
+	if conn.place != nil {
+		c.idle.Remove(conn.place)
+	}
+	if conn.place = nil; idle {
+		conn.place, conn.idleSince = c.idle.PushBack(conn), time.Now()
+	}
+}
+
+func (c *connections) forget(conn *connection) {
+	c.setIdle(conn, false)
+	delete(c.open, conn.Conn)
+	c.share.Add(-conn.memory)
 }

@@ -9,10 +9,15 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"counterd/base/memory"
 )
 
 func TestIdleConnectionsMakeWayAndCallsDoNot(t *testing.T) {
-	f := start(t, 10, time.Minute)
+	const maxConnections = 32
+	f := start(t, 10, time.Minute, func(r *Router) {
+		r.connections = newConnections(memory.NewBudget(2 * (maxConnections*connectionMemory + extraForHTTP2)))
+	})
 	replies := make(chan error, 2)
 	for _, http2 := range []bool{false, true} {
 		transport := &http.Transport{Protocols: new(http.Protocols)}
@@ -55,5 +60,22 @@ func TestIdleConnectionsMakeWayAndCallsDoNot(t *testing.T) {
 	close(f.release)
 	if err := errors.Join(<-replies, <-replies); err != nil {
 		t.Errorf("a call in progress gives %v", err)
+	}
+}
+
+func TestIdleConnectionsGiveWayToALargeCall(t *testing.T) {
+	t.Parallel()
+	f := start(t, 10, time.Minute)
+	const idle = 200
+	for range idle {
+		conn, err := net.Dial("tcp", f.address)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+	}
+	eventually(t, "they are charged", func() bool { return f.config.Budget.Used() == idle*connectionMemory })
+	if err := f.config.Budget.Reserve().Grow(t.Context(), f.config.Budget.Largest()); err != nil {
+		t.Error(err)
 	}
 }

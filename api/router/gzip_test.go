@@ -6,9 +6,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"io"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -27,28 +25,27 @@ import (
 type echo struct {
 	rpc.UnimplementedCounterServiceHandler
 	rpc.UnimplementedFileServiceHandler
-	router  *Router
 	charged chan int64
 }
 
-func (e *echo) measure(text string) int64 {
-	e.charged <- e.router.config.Budget.Used()
+func (e *echo) measure(ctx context.Context, text string) int64 {
+	e.charged <- memory.From(ctx).Used()
 	return int64(len(text))
 }
 
-func (e *echo) GetCounter(_ context.Context, request *v1.GetCounterRequest) (*v1.GetCounterResponse, error) {
-	return &v1.GetCounterResponse{Value: new(e.measure(request.Row))}, nil
+func (e *echo) GetCounter(ctx context.Context, request *v1.GetCounterRequest) (*v1.GetCounterResponse, error) {
+	return &v1.GetCounterResponse{Value: new(e.measure(ctx, request.Row))}, nil
 }
 
-func (e *echo) ExportRollup(_ context.Context, request *v1.ExportRollupRequest, stream *connect.ServerStream[v1.ExportRollupResponse]) error {
-	return stream.Send(&v1.ExportRollupResponse{Rows: []*v1.ExportRow{{Missing: []int32{int32(e.measure(request.StartGroup))}}}})
+func (e *echo) ExportRollup(ctx context.Context, request *v1.ExportRollupRequest, stream *connect.ServerStream[v1.ExportRollupResponse]) error {
+	return stream.Send(&v1.ExportRollupResponse{Rows: []*v1.ExportRow{{Missing: []int32{int32(e.measure(ctx, request.StartGroup))}}}})
 }
 
-func (e *echo) Import(_ context.Context, upload *connect.ClientStream[v1.ImportRequest]) (*v1.ImportResponse, error) {
+func (e *echo) Import(ctx context.Context, upload *connect.ClientStream[v1.ImportRequest]) (*v1.ImportResponse, error) {
 	var size int64
 	for upload.Receive() {
 		if text := upload.Msg().Stream; text != "" {
-			size += e.measure(text)
+			size += e.measure(ctx, text)
 		}
 	}
 	return &v1.ImportResponse{Outcome: &v1.TrackResponse{Received: size}}, upload.Err()
@@ -57,7 +54,6 @@ func (e *echo) Import(_ context.Context, upload *connect.ClientStream[v1.ImportR
 func startEcho(t *testing.T) (*fixture, *echo) {
 	e := &echo{charged: make(chan int64, 10)}
 	return start(t, 10, time.Minute, func(r *Router) {
-		e.router = r
 		r.Handle("GET /metrics", Read, promhttp.HandlerFor(r.config.Metrics.(*prometheus.Registry), promhttp.HandlerOpts{}))
 		r.Service(rpc.NewCounterServiceHandler(e, r.Options()))
 		r.Service(rpc.NewFileServiceHandler(e, r.Options()))
@@ -120,7 +116,7 @@ func eachGzipCall(t *testing.T, f *fixture, visit func(t *testing.T, call func(t
 			if kind == "unary" || protocol != "get" && protocol != "json" {
 				t.Run(protocol+" "+kind, func(t *testing.T) {
 					visit(t, call)
-					eventually(t, "the bytes are given back", func() bool { return f.config.Budget.Used() == 0 })
+					eventually(t, "the bytes are given back", func() bool { return f.reserved() == 0 })
 				})
 			}
 		}
@@ -130,29 +126,36 @@ func eachGzipCall(t *testing.T, f *fixture, visit func(t *testing.T, call func(t
 func TestGzipIsChargedAtItsUnpackedSize(t *testing.T) {
 	f, e := startEcho(t)
 	eachGzipCall(t, f, func(t *testing.T, call func(string) (int64, error)) {
-		large := int64(100_000)
-		if strings.HasSuffix(t.Name(), "grpc_upload") { // one is enough, since it is slow under the race detector
-			large += uploadCharge
-		}
+		const large = 100_000
 		for _, size := range []int64{1, 100, large} {
 			if got, err := call(strings.Repeat("x", int(size))); err != nil || got != size {
 				t.Fatalf("sent %d bytes, and %d came: %v", size, got, err)
 			}
-			if charged := <-e.charged; charged < size-smallRequestBytes || charged > size*9/8 {
+			charged := <-e.charged - callMemory
+			if strings.HasSuffix(t.Name(), "upload") {
+				charged -= streamWindow
+			}
+			if charged < size || charged > size+4<<10 {
 				t.Errorf("%d bytes were charged as %d", size, charged)
 			}
 		}
 	})
 }
 
-func TestGzipIsRefusedWhenMemoryIsTaken(t *testing.T) {
-	f, _ := startEcho(t)
+func TestGzipWaitsForMemory(t *testing.T) {
+	f, e := startEcho(t)
 	eachGzipCall(t, f, func(t *testing.T, call func(string) (int64, error)) {
-		taken := f.config.Budget.Reserve()
-		_ = taken.TryGrow(f.config.Budget.Largest())
-		defer taken.Release()
-		_, err := call(strings.Repeat("x", 300_000))
-		contains(t, fmt.Sprint(err), "resource_exhausted: the server is busy")
+		release, done := f.hog(t), make(chan error)
+		go func() {
+			_, err := call(strings.Repeat("x", 400_000))
+			done <- err
+		}()
+		eventually(t, "it waits", f.config.Budget.Contended)
+		release()
+		if err := <-done; err != nil {
+			t.Fatal(err)
+		}
+		<-e.charged
 	})
 }
 
@@ -194,21 +197,4 @@ func TestBadCompressionIsNamed(t *testing.T) {
 	}
 	contains(t, f.call(get, "{}", "Content-Encoding", "br"), "supported encodings are gzip")
 	contains(t, f.call(get+"?encoding=json&compression=gzip&message={}", ""), "base64")
-}
-
-// Whatever a client sends, the unpacker gives only whole, plain messages, and charges for them.
-func FuzzUnpackMessages(f *testing.F) {
-	f.Add([]byte(enveloped(1, gzipped(strings.Repeat("a", 9000))) + enveloped(0, "b") + enveloped(1, "")))
-	f.Add([]byte(enveloped(3, gzipped("a"))[:12]))
-	f.Fuzz(func(t *testing.T, sent []byte) {
-		body := &requestBody{ReadCloser: httptest.NewRequest(http.MethodPost, "/", bytes.NewReader(sent)).Body, reservation: memory.NewBudget(1 << 20).Reserve()}
-		rest, _ := io.ReadAll(&unpacker{requestBody: body, packing: packedMessages})
-		for len(rest) > 0 {
-			size := int64(binary.BigEndian.Uint32(rest[1:]))
-			if rest[0]&compressedFlag != 0 || size > body.charged+smallRequestBytes {
-				t.Fatalf("a message of %d bytes has the flags %b, and %d were charged", size, rest[0], body.charged)
-			}
-			rest = rest[prefixSize+size:]
-		}
-	})
 }

@@ -15,18 +15,20 @@ type metrics struct {
 
 func newMetrics(r *Router) *metrics {
 	factory := promauto.With(r.config.Metrics)
+	budget := r.config.Budget
 	for _, gauge := range []struct {
 		name, help string
-		budget     *budget
+		read       func() int64
 	}{
-		{"counterd_rpc_calls_in_flight", "Calls in progress, without streams.", &r.calls},
-		{"counterd_rpc_streams_open", "Streaming calls in progress.", &r.streams},
+		{"counterd_rpc_calls_in_flight", "Calls in progress, without streams.", r.calls.used.Load},
+		{"counterd_rpc_streams_open", "Streaming calls in progress.", r.streams.used.Load},
+		{"counterd_memory_budget_bytes", "The part of --memory that calls, connections and background work share.", budget.Size},
+		{"counterd_memory_reserved_bytes", "How much of that is reserved.", budget.Used},
+		{"counterd_memory_connections_bytes", "How much of that is for open connections.", r.connections.share.Used},
+		{"counterd_memory_waiting_calls", "Calls that are waiting for memory.", func() int64 { return int64(budget.Waiting()) }},
 	} {
-		factory.NewGaugeFunc(prometheus.GaugeOpts{Name: gauge.name, Help: gauge.help},
-			func() float64 { return float64(gauge.budget.used.Load()) })
+		factory.NewGaugeFunc(prometheus.GaugeOpts{Name: gauge.name, Help: gauge.help}, func() float64 { return float64(gauge.read()) })
 	}
-	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "counterd_rpc_request_bytes_in_flight", Help: "Size of the large requests in progress."},
-		func() float64 { return float64(r.config.Budget.Used()) })
 	return &metrics{
 		latency: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Name:    "counterd_rpc_duration_seconds",

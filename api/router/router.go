@@ -1,8 +1,10 @@
 // Package router stands between the network and the handlers of one port.
 //
 // A request reaches a handler only if its token has the route's role and the
-// server has room for it; any other is refused at once. A client that stalls
-// is dropped, however long its call may otherwise last.
+// server has room for it. Each call holds a reservation on the memory budget
+// until its reply is written: the router charges it for the request, and the
+// handler for all else. A client that stalls is dropped, however long its call
+// may otherwise last.
 package router
 
 import (
@@ -31,8 +33,12 @@ import (
 	"counterd/base/suggest"
 )
 
-// MaxRequestBytes bounds a request, or one message of a stream.
-const MaxRequestBytes = 16 << 20
+const (
+	// MaxRequestBytes bounds a request, or one message of a stream.
+	MaxRequestBytes = 16 << 20
+	// smallRequestBytes bounds a request to a page, or for health or reflection.
+	smallRequestBytes = 4 << 10
+)
 
 // Config sets up a Router. Every field but AnyHost is required.
 type Config struct {
@@ -41,9 +47,7 @@ type Config struct {
 	AnyHost bool
 	// MaxCalls bounds the calls in progress and, apart from them, the open streams.
 	MaxCalls int
-	// MaxConnections bounds the open connections, idle ones too.
-	MaxConnections int
-	// Budget is the memory that calls draw on. Each finds its reservation with [memory.From].
+	// Budget is the memory that calls and connections draw on. A handler finds its reservation with [memory.From].
 	Budget *memory.Budget
 	// ClientTimeout is how long a client may take to send a request, or to
 	// accept the next part of a reply.
@@ -69,7 +73,10 @@ type Router struct {
 	origins  *http.CrossOriginProtection
 	metrics  *metrics
 
-	calls, streams budget
+	calls, streams quota
+	// waiting bounds the bytes that calls hold outside the budget while they wait for it.
+	waiting     quota
+	connections *connections
 
 	// stopping ends streams and waits, which would otherwise hold up a stop.
 	stopping context.Context
@@ -80,8 +87,10 @@ type Router struct {
 
 // method is one RPC.
 type method struct {
-	handler http.Handler
-	role    Role
+	path     string
+	handler  http.Handler
+	role     Role
+	maxBytes int64 // of one message
 	// A stream may last for ever. An upload is one whose client sends many messages.
 	stream, upload bool
 	latency        prometheus.Observer
@@ -96,21 +105,22 @@ func New(config Config) *Router {
 		pages:   http.NewServeMux(),
 		errors:  connect.NewErrorWriter(),
 		origins: http.NewCrossOriginProtection(),
+
+		connections: newConnections(config.Budget),
 	}
-	r.calls.limit, r.streams.limit = int64(config.MaxCalls), int64(config.MaxCalls)
+	r.setQuotas()
 	r.stopping, r.stop = context.WithCancel(context.Background())
 	r.metrics = newMetrics(r)
 	r.tokens.Store(&Tokens{})
 
-	small := connect.WithReadMaxBytes(smallRequestBytes)
-	path, handler := grpchealth.NewHandler(health{r}, small)
+	path, handler := grpchealth.NewHandler(health{r}, connect.WithReadMaxBytes(smallRequestBytes))
 	r.Handle(path, Public, handler)
 	reflector := grpcreflect.NewReflector(grpcreflect.NamerFunc(func() []string { return r.services }))
 	for _, newHandler := range []func(*grpcreflect.Reflector, ...connect.HandlerOption) (string, http.Handler){
 		grpcreflect.NewHandlerV1, grpcreflect.NewHandlerV1Alpha,
 	} {
-		path, handler := newHandler(reflector, small)
-		r.addMethod(path+"ServerReflectionInfo", &method{handler: handler, role: Read, stream: true, upload: true})
+		path, handler := newHandler(reflector, r.Options())
+		r.addMethod(path+"ServerReflectionInfo", &method{handler: handler, role: Read, maxBytes: smallRequestBytes, stream: true, upload: true})
 	}
 	r.services = append(r.services, grpchealth.HealthV1ServiceName)
 	return r
@@ -134,15 +144,17 @@ func (r *Router) Service(path string, handler http.Handler) {
 			role = Admin
 		}
 		r.addMethod(path+string(m.Name()), &method{
-			handler: handler,
-			role:    role,
-			stream:  m.IsStreamingClient() || m.IsStreamingServer(),
-			upload:  m.IsStreamingClient(),
+			handler:  handler,
+			role:     role,
+			maxBytes: MaxRequestBytes,
+			stream:   m.IsStreamingClient() || m.IsStreamingServer(),
+			upload:   m.IsStreamingClient(),
 		})
 	}
 }
 
 func (r *Router) addMethod(path string, m *method) {
+	m.path = path
 	m.latency, m.failures = r.metrics.forMethod(path)
 	r.methods[path] = m
 }
@@ -176,6 +188,9 @@ func (r *Router) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 	defer r.serving.RUnlock()
+	if request.ProtoMajor == 2 {
+		r.connections.noteHTTP2(request)
+	}
 	m := r.methods[request.URL.Path]
 	if m == nil {
 		if strings.HasPrefix(request.URL.Path, "/counterd.") {

@@ -1,7 +1,6 @@
 package router
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -22,12 +21,14 @@ import (
 
 	v1 "counterd/api/counterd/v1"
 	rpc "counterd/api/counterd/v1/counterdv1connect"
+	"counterd/base/fault"
 	"counterd/base/memory"
 )
 
 const (
-	timeout        = time.Second // which a busy machine must not take over a request
-	maxConnections = 32
+	timeout = time.Second // which a busy machine must not take over a request
+	// testBudget is what a server has at the least --memory.
+	testBudget = 34 << 20
 )
 
 // stub answers by the request's table name.
@@ -42,6 +43,8 @@ func (s *stub) GetCounter(_ context.Context, request *v1.GetCounterRequest) (*v1
 	case "held":
 		s.entered <- struct{}{}
 		<-s.release
+	case "quoted":
+		return nil, fault.Limit.Errorf("row %q is too long", request.Row)
 	case "broken":
 		return nil, errors.New("open /secret/path")
 	}
@@ -78,7 +81,7 @@ type fixture struct {
 func start(t *testing.T, maxCalls int, clientTimeout time.Duration, more ...func(*Router)) *fixture {
 	f := &fixture{stub: &stub{entered: make(chan struct{}, 10), release: make(chan struct{})}, done: make(chan struct{})}
 	f.Router = New(Config{
-		MaxCalls: maxCalls, MaxConnections: maxConnections, ClientTimeout: clientTimeout, Budget: memory.NewBudget(MaxRequestBytes + 4<<20),
+		MaxCalls: maxCalls, ClientTimeout: clientTimeout, Budget: memory.NewBudget(testBudget),
 		Code:    func(error) connect.Code { return connect.CodeInternal },
 		Corrupt: func() error { return nil },
 		Metrics: prometheus.NewRegistry(), Log: slog.New(slog.DiscardHandler),
@@ -135,6 +138,21 @@ func (f *fixture) begin(t *testing.T, path, contentType string, size int, body s
 	t.Cleanup(func() { conn.Close() })
 	fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n%s", path, contentType, size, body)
 	return conn
+}
+
+// reserved returns what calls hold of the budget.
+func (r *Router) reserved() int64 { return r.config.Budget.Used() - r.connections.share.Used() }
+
+// hog takes all the memory that large calls can have.
+func (f *fixture) hog(t *testing.T) (release func()) {
+	eventually(t, "earlier calls have ended", func() bool { return f.reserved() == 0 })
+	all, rest := f.config.Budget.Reserve(), f.config.Budget.Reserve()
+	if err := all.TryGrow(f.config.Budget.Largest() - 1<<20); err != nil {
+		t.Fatal(err)
+	}
+	for rest.TryGrow(1<<10) == nil {
+	}
+	return func() { all.Release(); rest.Release() }
 }
 
 func contains(t *testing.T, got, want string) {
@@ -219,6 +237,12 @@ func TestJSONIsStrictAndErrorsAreDiscreet(t *testing.T) {
 	contains(t, f.call(get, `{"tabel":"t"}`, "Content-Type", "application/json; charset=utf-8"), "invalid_argument")
 	contains(t, f.call(get, "{}", "Content-Type", "application/x-www-form-urlencoded"), "Content-Type: application/json")
 	contains(t, f.call("/counterd.v1.CounterService/Qeury", "{}"), `did you mean \"/counterd.v1.CounterService/Query`)
+	long := strings.Repeat("x", 100_000)
+	for body, end := range map[string]string{`{"` + long + `":1}`: `x\""}`, `{"table":"quoted","row":"` + long + `"}`: "is too long"} {
+		if got := f.call(get, body); len(got) > 2*maxErrorBytes || !strings.Contains(got, end) {
+			t.Errorf("an error of %d bytes ends in %s", len(got), got[len(got)-50:])
+		}
+	}
 	if got := f.call(get, `{"table":"broken"}`); !strings.Contains(got, "internal") || strings.Contains(got, "secret") {
 		t.Errorf("an internal error came as %s", got)
 	}
@@ -229,6 +253,8 @@ func TestHarmfulShapesAreRefused(t *testing.T) {
 	batch, binary := rpc.CounterServiceBatchIncrementProcedure, []string{"Content-Type", "application/proto"}
 	contains(t, f.call(batch, `{"increments":[`+strings.Repeat("{},", 500_000)+`{}]}`), "list items")
 	contains(t, f.call(batch, strings.Repeat("\x0a\x00", 500_000), binary...), "list items")
+	contains(t, f.call(batch, strings.Repeat("\x0a\x00", 399_000), binary...), "--memory leaves for one call")
+	contains(t, f.call(batch, `{"increments":[`+strings.Repeat("{},", 190_000)+`{}]}`), "--memory leaves for one call")
 	contains(t, f.call(batch, strings.Repeat("\x0a\x00", 100_000), binary...), "unimplemented")
 	contains(t, f.call(get, `{"row":"`+strings.Repeat(`\"[{,`, 500_000)+`"}`), "200")
 
@@ -253,25 +279,6 @@ func TestOverloadIsRefusedNotQueued(t *testing.T) {
 	contains(t, <-replies, "200")
 	contains(t, <-replies, "200")
 	eventually(t, "there is room again", func() bool { return strings.HasPrefix(f.call(get, "{}"), "200") })
-}
-
-func TestRequestBytesAreBounded(t *testing.T) {
-	f := start(t, 10, time.Minute)
-	reply := make([]byte, 500)
-	n, _ := f.begin(t, get, "application/json", MaxRequestBytes+1, "").Read(reply)
-	contains(t, string(reply[:n]), "at most 16 MiB")
-
-	medium := strings.Repeat(" ", 300_000) + "{}"
-	hog := f.begin(t, get, "application/json", MaxRequestBytes, "")
-	contains(t, f.call(get, medium), "200")
-	if _, err := hog.Write(bytes.Repeat([]byte(" "), MaxRequestBytes-1)); err != nil {
-		t.Fatal(err)
-	}
-	eventually(t, "it is read", func() bool { return f.config.Budget.Used() >= MaxRequestBytes-1-smallRequestBytes })
-	contains(t, f.call(get, medium), "resource_exhausted")
-	contains(t, f.call(get, "{}"), "200")
-	hog.Close()
-	eventually(t, "the bytes are given back", func() bool { return f.config.Budget.Used() == 0 })
 }
 
 func TestStalledClientsAreDropped(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
 	"slices"
@@ -19,14 +20,19 @@ const (
 	// idleTimeout outlasts that of common clients, so that they close first.
 	idleTimeout    = 2 * time.Minute
 	maxHeaderBytes = 64 << 10
+	// streamWindow is how much of a request an HTTP/2 client may send before we read it.
+	streamWindow = 1 << 20
+	// maxFrameBytes is HTTP/2's least. A connection keeps a buffer of the largest frame that it has read.
+	maxFrameBytes = 16 << 10
 )
 
 // Serve answers on listener, with TLS unless that is nil, until ctx is done.
 // When it returns no handler is running, and none will.
 func (r *Router) Serve(ctx context.Context, listener net.Listener, tlsConfig *tls.Config) error {
-	open := &connections{limit: r.config.MaxConnections, idleSince: map[net.Conn]int64{}}
+	go r.connections.giveWay(r.stopping)
 	server := &http.Server{
-		ConnState:      open.track,
+		ConnContext:    r.connections.add,
+		ConnState:      r.connections.track,
 		Handler:        r,
 		TLSConfig:      tlsConfig,
 		ReadTimeout:    r.config.ClientTimeout,
@@ -37,7 +43,11 @@ func (r *Router) Serve(ctx context.Context, listener net.Listener, tlsConfig *tl
 			WriteByteTimeout: r.config.ClientTimeout,
 			// One connection may carry every call and every stream. It has room for
 			// more, which are refused: at this limit a client would queue them unseen.
-			MaxConcurrentStreams: 3 * r.config.MaxCalls,
+			MaxConcurrentStreams:      3 * r.config.MaxCalls,
+			MaxReadFrameSize:          maxFrameBytes,
+			MaxReceiveBufferPerStream: streamWindow,
+			// Calls that wait for memory leave their requests unread, which must not block the connection's other calls.
+			MaxReceiveBufferPerConnection: int(min(r.waiting.limit+streamWindow, math.MaxInt32)),
 		},
 		// It reports what clients do wrong, such as failed handshakes, and panics.
 		ErrorLog: slog.NewLogLogger(r.config.Log.Handler(), slog.LevelWarn),

@@ -64,6 +64,3 @@ func (o *Options) setDefaults() {
 // The shares of Memory. The rest is for replies, and room for the garbage collector.
 func (o *Options) batchMemory() int64 { return o.Memory * 5 / 16 }
 func (o *Options) kafkaMemory() int64 { return o.Memory * 2 / 16 }
-
-// maxConnections leaves one for every call and stream, and some for those that are to be refused.
-func (o *Options) maxConnections() int { return max(int(o.Memory>>17), 3*o.MaxCalls) }

@@ -77,7 +77,7 @@ func (s *Server) start() error {
 		return err
 	}
 	s.router = router.New(router.Config{
-		AnyHost: s.options.NoAuth, MaxCalls: s.options.MaxCalls, MaxConnections: s.options.maxConnections(), Budget: s.budget.Budget,
+		AnyHost: s.options.NoAuth, MaxCalls: s.options.MaxCalls, Budget: s.budget.Budget,
 		ClientTimeout: s.options.ClientTimeout, Code: api.Code, Corrupt: s.engine.Corrupt, Metrics: s.metrics, Log: s.options.Log,
 	})
 	s.ingest = ingest.NewService(s.engine, ingest.Options{
