@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"counterd/api/codec"
 	v1 "counterd/api/counterd/v1"
 	"counterd/base/fault"
 	"counterd/base/version"
@@ -21,6 +22,8 @@ import (
 
 const (
 	defaultRejects = 100
+	// rejectMemory is for a reject with the longest event that is kept.
+	rejectMemory = 2 << 10
 	// withheldMessage stands for a reject's own message, which may quote the event.
 	withheldMessage = "only an admin token is shown the event and its message"
 )
@@ -39,7 +42,7 @@ type AdminService struct {
 }
 
 // GetStatus implements AdminService.
-func (s *AdminService) GetStatus(context.Context, *v1.GetStatusRequest) (*v1.GetStatusResponse, error) {
+func (s *AdminService) GetStatus(ctx context.Context, _ *v1.GetStatusRequest) (*v1.GetStatusResponse, error) {
 	stats, err := s.Engine.Stats()
 	if err != nil {
 		return nil, err
@@ -50,7 +53,7 @@ func (s *AdminService) GetStatus(context.Context, *v1.GetStatusRequest) (*v1.Get
 		Disk:         &v1.DiskStatus{UsedBytes: int64(stats.DiskBytes), FreeBytes: stats.FreeDiskBytes, Low: stats.DiskLow},
 	}
 	for _, stream := range s.Ingest.Streams() {
-		// The lag comes first: whoever sees none must see the final tallies.
+		// The lag is read first, so that a reply which shows no lag has the final tallies.
 		out := &v1.StreamStatus{Name: stream.Name()}
 		s.Sources.Describe(out)
 		status := stream.Status()
@@ -63,12 +66,14 @@ func (s *AdminService) GetStatus(context.Context, *v1.GetStatusRequest) (*v1.Get
 		}
 		reply.Streams = append(reply.Streams, out)
 	}
-	reply.Indexes, err = s.Indexes()
-	return reply, err
+	if reply.Indexes, err = s.Indexes(); err != nil {
+		return reply, err
+	}
+	return reserveReply(ctx, reply)
 }
 
 // ListRollups implements AdminService.
-func (s *AdminService) ListRollups(context.Context, *v1.ListRollupsRequest) (*v1.ListRollupsResponse, error) {
+func (s *AdminService) ListRollups(ctx context.Context, _ *v1.ListRollupsRequest) (*v1.ListRollupsResponse, error) {
 	reply := new(v1.ListRollupsResponse)
 	for _, table := range s.Engine.Tables() {
 		if !rollup.IsRollup(table) || table.Hidden() {
@@ -94,7 +99,7 @@ func (s *AdminService) ListRollups(context.Context, *v1.ListRollupsRequest) (*v1
 		}
 		reply.Rollups = append(reply.Rollups, out)
 	}
-	return reply, nil
+	return reserveReply(ctx, reply)
 }
 
 // ListRejects implements AdminService.
@@ -111,6 +116,12 @@ func (s *AdminService) ListRejects(ctx context.Context, request *v1.ListRejectsR
 		}
 		streams = []*ingest.Stream{stream}
 	}
+	// At any time it holds the newest so far, and those of one more stream.
+	ofOne := min(limit, event.KeptRejects)
+	held := min(limit+ofOne, len(streams)*ofOne)
+	if err := reserve(ctx, int64(held)*rejectMemory+codec.EncodeMemory(held*100)); err != nil {
+		return nil, err
+	}
 	var all []*v1.Reject
 	for _, stream := range streams {
 		rejects, err := stream.Rejects(limit)
@@ -118,6 +129,10 @@ func (s *AdminService) ListRejects(ctx context.Context, request *v1.ListRejectsR
 			return nil, err
 		}
 		all = append(all, describeRejects(stream.Name(), rejects)...)
+		if len(streams) > 1 {
+			slices.SortStableFunc(all, func(a, b *v1.Reject) int { return b.Time.AsTime().Compare(a.Time.AsTime()) })
+		}
+		all = slices.Delete(all, min(limit, len(all)), len(all))
 	}
 	// An event holds fields that no rollup shows, such as addresses.
 	if !s.IsAdmin(ctx) {
@@ -125,10 +140,7 @@ func (s *AdminService) ListRejects(ctx context.Context, request *v1.ListRejectsR
 			reject.Message, reject.Event = withheldMessage, ""
 		}
 	}
-	if len(streams) > 1 {
-		slices.SortStableFunc(all, func(a, b *v1.Reject) int { return b.Time.AsTime().Compare(a.Time.AsTime()) })
-	}
-	return &v1.ListRejectsResponse{Rejects: all[:min(limit, len(all))]}, nil
+	return &v1.ListRejectsResponse{Rejects: all}, nil
 }
 
 // Reposition implements AdminService.
@@ -150,7 +162,7 @@ func describeRejects(stream string, rejects []event.Reject) (described []*v1.Rej
 }
 
 // Timestamp converts Unix milliseconds. It returns nil for zero, and for what
-// a producer may have written but JSON cannot spell.
+// a producer may have written but JSON cannot express.
 func Timestamp(unixMilli int64) *timestamppb.Timestamp {
 	if t := timestamppb.New(time.UnixMilli(unixMilli)); unixMilli != 0 && t.IsValid() {
 		return t

@@ -32,5 +32,5 @@ func textOrBytes(name, text string, raw []byte) (string, error) {
 	case text != "":
 		return "", fault.Invalid.Errorf("set %s or %[1]sBytes, not both", name)
 	}
-	return string(raw), nil
+	return asString(raw), nil
 }

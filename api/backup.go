@@ -13,12 +13,16 @@ import (
 	"counterd/engine/backup"
 )
 
-const backupMessageBytes = 256 << 10
+const (
+	backupMessageBytes = 255 << 10 // just under what the router sends in one piece
+	// backupMemory is for the buffers that check, read and send a file.
+	backupMemory = 2 << 20
+)
 
 // BackupService copies the store.
 type BackupService struct {
 	Engine *engine.Engine
-	// running admits one backup, since each keeps files on disk that the store has done with.
+	// running admits one backup, since each keeps the store from deleting its old files.
 	running sync.Mutex
 }
 
@@ -28,6 +32,9 @@ func (s *BackupService) Backup(ctx context.Context, _ *v1.BackupRequest, stream 
 		return fault.Unavailable.Errorf("another backup is running; try again when it has ended")
 	}
 	defer s.running.Unlock()
+	if err := reserve(ctx, backupMemory); err != nil {
+		return err
+	}
 	return backup.Write(ctx, backupSender{stream}, s.Engine)
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"counterd/api/codec"
 	v1 "counterd/api/counterd/v1"
 	"counterd/base/fault"
 	"counterd/counters/event"
@@ -28,8 +29,8 @@ type CounterService struct {
 }
 
 // GetCounter implements CounterService.
-func (s *CounterService) GetCounter(_ context.Context, request *v1.GetCounterRequest) (*v1.GetCounterResponse, error) {
-	replies, _, err := readCounters(s.Engine, nil, request)
+func (s *CounterService) GetCounter(ctx context.Context, request *v1.GetCounterRequest) (*v1.GetCounterResponse, error) {
+	replies, _, err := readCounters(ctx, s.Engine, nil, request)
 	if bad, ok := errors.AsType[*engine.ReadError](err); ok {
 		return nil, bad.Err
 	} else if err != nil {
@@ -46,12 +47,15 @@ func (s *CounterService) GetCounters(ctx context.Context, request *v1.GetCounter
 	if len(request.List.GetDeltas()) > 0 {
 		return nil, fault.Invalid.Errorf("a read takes no deltas; BatchIncrement adds them")
 	}
+	if err := reserve(ctx, countersMemory(len(request.Counters), len(request.List.GetRows()))); err != nil {
+		return nil, err
+	}
 	if request.Wait || len(request.WaitFor) > 0 {
 		if err := s.Sources.Wait(ctx, s.streamsFeeding(request), request.Wait, request.WaitFor); err != nil {
 			return nil, err
 		}
 	}
-	replies, listed, err := readCounters(s.Engine, request.List, request.Counters...)
+	replies, listed, err := readCounters(ctx, s.Engine, request.List, request.Counters...)
 	if bad, ok := errors.AsType[*engine.ReadError](err); ok && bad.Index >= len(request.Counters) {
 		return nil, fmt.Errorf("list.rows[%d]: %w", bad.Index-len(request.Counters), bad.Err)
 	}
@@ -60,6 +64,14 @@ func (s *CounterService) GetCounters(ctx context.Context, request *v1.GetCounter
 		reply.List = &v1.CountList{Values: listed}
 	}
 	return reply, err
+}
+
+// countersMemory is for the references and the reply of a read of counters that are named one by one, or listed.
+func countersMemory(named, listed int) int64 {
+	const perCounter, perDecimal, onTheWire = 24, 64, 16
+	all := named + listed
+	return memoryOf[engine.CounterRef](all) + memoryOf[v1.GetCounterResponse](named) +
+		int64(perCounter*all+perDecimal*named) + codec.EncodeMemory(onTheWire*all)
 }
 
 // streamsFeeding returns the streams that write to any of the counters, or all if there are none.
@@ -83,7 +95,7 @@ func (s *CounterService) streamsFeeding(request *v1.GetCountersRequest) (names [
 }
 
 // readCounters reads the requests' counters and then those of the list, which may be nil.
-func readCounters(e *engine.Engine, list *v1.CounterList, requests ...*v1.GetCounterRequest) (replies []*v1.GetCounterResponse, listed []int64, err error) {
+func readCounters(ctx context.Context, e *engine.Engine, list *v1.CounterList, requests ...*v1.GetCounterRequest) (replies []*v1.GetCounterResponse, listed []int64, err error) {
 	refs := make([]engine.CounterRef, 0, len(requests)+len(list.GetRows()))
 	for i, request := range requests {
 		row, err := textOrBytes("row", request.Row, request.RowBytes)
@@ -94,6 +106,9 @@ func readCounters(e *engine.Engine, list *v1.CounterList, requests ...*v1.GetCou
 	}
 	for _, row := range list.GetRows() {
 		refs = append(refs, engine.CounterRef{Table: list.Table, Row: row, Column: list.Column})
+	}
+	if err := reserve(ctx, engine.ReadMemory(refs)); err != nil {
+		return nil, nil, err
 	}
 	replies = newMessages[v1.GetCounterResponse](len(requests))
 	counts, inexact := make([]int64, len(refs)), -1
@@ -129,11 +144,21 @@ func (s *CounterService) Track(ctx context.Context, request *v1.TrackRequest) (*
 	if err != nil {
 		return nil, err
 	}
+	if err := reserve(ctx, outcomeMemory(len(request.Events))); err != nil {
+		return nil, err
+	}
 	outcome, err := stream.Track(ctx, request.Events, request.RequestId)
 	if err != nil {
 		return nil, err
 	}
 	return describeOutcome(request.Stream, outcome), nil
+}
+
+// outcomeMemory is for the rejects in the answer to so many records. It must be reserved
+// before they are counted, since the call cannot be refused after that.
+func outcomeMemory(records int) int64 {
+	const shown, perReject = 100, 1 << 10
+	return int64(min(records, shown) * perReject)
 }
 
 func describeOutcome(stream string, outcome *event.Outcome) *v1.TrackResponse {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -11,8 +12,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/api/router"
 	"counterd/base/fault"
+	"counterd/base/memory"
 	"counterd/counters/event"
+	"counterd/counters/rules"
 	"counterd/engine"
 	"counterd/ingest"
 	"counterd/ingest/files"
@@ -40,10 +44,7 @@ func (s *FileService) FindFile(ctx context.Context, request *v1.FindFileRequest)
 	if err != nil {
 		return nil, err
 	}
-	reply := &v1.FindFileResponse{Positions: map[string][]byte{}}
-	for _, input := range stream.Definition().Inputs() {
-		reply.Inputs = append(reply.Inputs, &v1.StreamInput{Name: input.Name, Number: input.Number, Boolean: input.Boolean})
-	}
+	reply := &v1.FindFileResponse{Inputs: describeInputs(stream.Definition().Inputs()), Positions: map[string][]byte{}}
 	if request.Key != "" {
 		if len(request.Key) != files.KeySize {
 			return nil, fault.Invalid.Errorf("a file's key has %d characters", files.KeySize)
@@ -57,16 +58,23 @@ func (s *FileService) FindFile(ctx context.Context, request *v1.FindFileRequest)
 		}
 	}
 	reply.Now = s.Engine.Now()
-	return reply, nil
+	return reply, reserve(ctx, replyMemory(reply)+int64(reply.SizeVT())) // a map is encoded whole
+}
+
+func describeInputs(inputs []rules.Input) (described []*v1.StreamInput) {
+	for _, input := range inputs {
+		described = append(described, &v1.StreamInput{Name: input.Name, Number: input.Number, Boolean: input.Boolean})
+	}
+	return described
 }
 
 // TryImport implements FileService.
-func (s *FileService) TryImport(_ context.Context, request *v1.TryImportRequest) (*v1.TryImportResponse, error) {
+func (s *FileService) TryImport(ctx context.Context, request *v1.TryImportRequest) (*v1.TryImportResponse, error) {
 	stream, err := s.Ingest.Stream(request.Stream)
 	if err != nil {
 		return nil, err
 	}
-	records, err := s.readChunk(nil, request.Chunk)
+	records, err := s.readChunk(ctx, request.Chunk)
 	if err != nil {
 		return nil, err
 	}
@@ -106,46 +114,69 @@ func (s *FileService) Import(ctx context.Context, upload *connect.ClientStream[v
 	return &v1.ImportResponse{Outcome: describeOutcome(stream.Name(), outcome)}, nil
 }
 
-// addChunks adds the chunk that has been received and all that follow. The next is read while one is being summed.
+// addChunks adds the chunk that has been received and all that follow. The next is read while one is being added.
 func (s *FileService) addChunks(ctx context.Context, upload *connect.ClientStream[v1.ImportRequest], file *ingest.Import) (err error) {
 	type received struct {
 		*v1.FileChunk
 		records []event.Record
+		// reservation is the chunk's memory, which Receive would otherwise give back.
+		reservation *memory.Reservation
 	}
 	chunks := make(chan received)
 	adding, failed := errgroup.WithContext(ctx)
 	adding.Go(func() error {
 		for chunk := range chunks {
-			if err := file.Add(ctx, chunk.records, chunk.Position, chunk.More); err != nil {
+			err := file.Add(memory.With(ctx, chunk.reservation), chunk.records, chunk.Position, chunk.More)
+			if chunk.reservation.Release(); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	var reading, summing []event.Record
 	for more := true; more; more = failed.Err() == nil && upload.Receive() {
-		if reading, err = s.readChunk(reading[:0], upload.Msg().Chunk); err != nil {
+		chunk := received{FileChunk: upload.Msg().Chunk}
+		if chunk.records, err = s.readChunk(ctx, chunk.FileChunk); err != nil {
 			break
 		}
+		chunk.reservation = router.KeepMessage(ctx)
 		select {
-		case chunks <- received{upload.Msg().Chunk, reading}:
-			reading, summing = summing, reading
+		case chunks <- chunk:
 		case <-failed.Done():
+			chunk.reservation.Release()
 		}
 	}
 	close(chunks)
 	return cmp.Or(adding.Wait(), err)
 }
 
-func (s *FileService) readChunk(records []event.Record, chunk *v1.FileChunk) ([]event.Record, error) {
+// readChunk checks a chunk, and returns its records.
+func (s *FileService) readChunk(ctx context.Context, chunk *v1.FileChunk) ([]event.Record, error) {
 	switch {
 	case chunk.GetTime() <= 0 || chunk.GetTime() > s.Engine.Clock().Read().Latest+time.Hour.Milliseconds():
 		return nil, fault.Invalid.Errorf("a chunk needs a time that is not ahead of the server's clock")
 	case len(chunk.Position) > maxPositionSize:
 		return nil, fault.Limit.Errorf("a chunk's position is over the limit of %d bytes", maxPositionSize)
 	}
-	for number, why := range chunk.Faults { // which may be kept for long, and so must not pin the request
-		chunk.Faults[number] = strings.Clone(why[:min(len(why), maxFaultSize)])
+	lines, err := reserveRecords(ctx, chunk.Lines, chunk.Faults)
+	if err != nil {
+		return nil, err
 	}
-	return (&files.Chunk{Lines: chunk.Lines, First: chunk.First, Faults: chunk.Faults, Time: chunk.Time}).AppendRecords(records)
+	return (&files.Chunk{Lines: chunk.Lines, First: chunk.First, Faults: chunk.Faults, Time: chunk.Time}).AppendRecords(make([]event.Record, 0, lines))
+}
+
+// reserveRecords reserves for the records of a chunk, and returns the most that there can be.
+// It replaces the faults by short copies, since they may be kept for long and must not pin the request.
+func reserveRecords(ctx context.Context, lines []byte, faults map[int64]string) (records int, err error) {
+	records = min(bytes.Count(lines, []byte{'\n'})+1, files.MaxChunkRecords)
+	size := memoryOf[event.Record](records)
+	for _, why := range faults {
+		size += int64(min(len(why), maxFaultSize))
+	}
+	if err := reserve(ctx, size+outcomeMemory(records)); err != nil {
+		return 0, err
+	}
+	for number, why := range faults {
+		faults[number] = strings.Clone(why[:min(len(why), maxFaultSize)])
+	}
+	return records, nil
 }

@@ -13,12 +13,16 @@ import (
 )
 
 // Increment implements CounterService.
-func (s *CounterService) Increment(_ context.Context, request *v1.IncrementRequest) (*v1.IncrementResponse, error) {
-	ops, err := increments.AppendOps(nil, request)
+func (s *CounterService) Increment(ctx context.Context, request *v1.IncrementRequest) (*v1.IncrementResponse, error) {
+	size := increments.CountOps(request)
+	if err := reserveOps(ctx, size); err != nil {
+		return nil, err
+	}
+	ops, err := increments.AppendOps(make([]engine.Op, 0, size), request)
 	if err != nil {
 		return nil, err
 	}
-	values, err := commit(s.Engine, ops, request.RequestId, request.Durability)
+	values, err := commit(ctx, s.Engine, ops, request.RequestId, request.Durability)
 	if err != nil {
 		return nil, err
 	}
@@ -28,24 +32,24 @@ func (s *CounterService) Increment(_ context.Context, request *v1.IncrementReque
 }
 
 // BatchIncrement implements CounterService.
-func (s *CounterService) BatchIncrement(_ context.Context, request *v1.BatchIncrementRequest) (*v1.BatchIncrementResponse, error) {
+func (s *CounterService) BatchIncrement(ctx context.Context, request *v1.BatchIncrementRequest) (*v1.BatchIncrementResponse, error) {
 	list := request.List
 	size := len(list.GetRows())
 	if len(list.GetDeltas()) != size {
 		return nil, fault.Invalid.Errorf("list has %d rows and %d deltas; give a delta for each row", size, len(list.Deltas))
 	}
 	for _, increment := range request.Increments {
-		size += max(len(increment.Columns), 1)
+		size += increments.CountOps(increment)
 	}
-	if size > engine.MaxOps {
-		return nil, fault.Limit.Errorf("a batch of %d columns is over the limit of %d", size, engine.MaxOps)
+	if err := reserveOps(ctx, size); err != nil {
+		return nil, err
 	}
-	room := opBuffers.Get().(*[]engine.Op)
-	ops := slices.Grow(*room, size)
+	pooled := opBuffers.Get().(*[]engine.Op)
+	ops := slices.Grow(*pooled, size)
 	defer func() {
 		if clear(ops); cap(ops) <= 4096 {
-			*room = ops[:0]
-			opBuffers.Put(room)
+			*pooled = ops[:0]
+			opBuffers.Put(pooled)
 		}
 	}()
 	for i, increment := range request.Increments {
@@ -63,7 +67,7 @@ func (s *CounterService) BatchIncrement(_ context.Context, request *v1.BatchIncr
 	for i, row := range list.GetRows() {
 		ops = append(ops, engine.Op{Table: list.Table, Row: row, Family: family, Qualifier: qualifier, Delta: list.Deltas[i]})
 	}
-	values, err := commit(s.Engine, ops, request.RequestId, request.Durability)
+	values, err := commit(ctx, s.Engine, ops, request.RequestId, request.Durability)
 	if err != nil {
 		return nil, err
 	}
@@ -78,10 +82,10 @@ func (s *CounterService) BatchIncrement(_ context.Context, request *v1.BatchIncr
 	return reply, nil
 }
 
-// opBuffers spares each batch fresh memory, whose cache misses cost a twentieth of the call.
+// opBuffers lets batches reuse their operations. Cache misses in fresh memory cost 5% of a call.
 var opBuffers = sync.Pool{New: func() any { return new([]engine.Op) }}
 
-// newMessages returns n empty messages for two allocations.
+// newMessages returns n empty messages, in only two allocations.
 func newMessages[T any](n int) []*T {
 	messages, pointers := make([]T, n), make([]*T, n)
 	for i := range messages {
@@ -90,29 +94,14 @@ func newMessages[T any](n int) []*T {
 	return pointers
 }
 
-// commit applies ops as one write, and returns each one's counter.
-func commit(e *engine.Engine, ops []engine.Op, requestID string, durability v1.Durability) ([]int64, error) {
-	if durability < v1.Durability_DURABILITY_UNSPECIFIED || durability > v1.Durability_DURABILITY_ASYNC {
-		return nil, fault.Invalid.Errorf("durability %d is not DURABILITY_SYNC or DURABILITY_ASYNC", durability)
-	}
-	results, err := e.Commit(&engine.Batch{
-		Async:  durability == v1.Durability_DURABILITY_ASYNC,
-		Writes: []engine.Write{{Ops: ops, RequestID: requestID}},
-	})
-	if err != nil {
-		return nil, err
-	}
-	return results[0].Values, nil
-}
-
 // answerIncrement fills reply from the first values, which are those of the
-// request's operations, and returns the rest. It uses the request up.
+// request's operations, and returns the rest. The reply takes over the request's map.
 func answerIncrement(reply *v1.IncrementResponse, request *v1.IncrementRequest, values []int64) []int64 {
 	if len(request.Columns) == 0 {
 		reply.Value = &values[0]
 		return values[1:]
 	}
-	reply.Values = request.Columns // it has the right keys, and a new map is dear
+	reply.Values = request.Columns // it has the right keys, and a new map is slow to build
 	for i, column := range increments.Columns(make([]string, 0, 8), request) {
 		reply.Values[column] = values[i]
 	}

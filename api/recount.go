@@ -19,14 +19,27 @@ const (
 	maxBucketRuns      = 1000
 )
 
+const (
+	// differenceMemory is for a difference whose row has a few hundred bytes.
+	differenceMemory = 768
+	// resultMemory is for the rest of a result: its runs of buckets, and its encoding.
+	resultMemory = 1 << 20
+)
+
 // RecountService audits and rebuilds rollups.
 type RecountService struct{ Jobs *recount.Service }
 
+// Audit implements RecountService.
 func (s *RecountService) Audit(ctx context.Context, request *v1.AuditRequest, replies *connect.ServerStream[v1.AuditResponse]) error {
 	if request.Limit < 0 || request.Limit > maxDifferences {
 		return fault.Invalid.Errorf("the limit must be from 1 to %d, not %d", maxDifferences, request.Limit)
 	}
-	found, err := s.Jobs.Audit(ctx, request.Rollup, cmp.Or(int(request.Limit), defaultDifferences), recount.Caller{
+	// Reserved now, so that an audit is not refused when its work is done.
+	limit := cmp.Or(int(request.Limit), defaultDifferences)
+	if err := reserve(ctx, int64(limit)*differenceMemory+resultMemory); err != nil {
+		return err
+	}
+	found, err := s.Jobs.Audit(ctx, request.Rollup, limit, recount.Caller{
 		HasFiles: request.WithFiles,
 		Tell:     func(p recount.Progress) error { return replies.Send(&v1.AuditResponse{Progress: replayProgress(p)}) },
 	})
@@ -36,7 +49,7 @@ func (s *RecountService) Audit(ctx context.Context, request *v1.AuditRequest, re
 	result := &v1.AuditResult{Events: found.Events, Checked: found.Checked, Differing: found.Differing, Unchecked: found.Unchecked,
 		Uncovered: bucketRuns(found.Uncovered), Notes: found.Notes, Gaps: describeLosses(found.Losses, found.Oldest)}
 	for _, d := range found.Differences {
-		for _, text := range []*string{&d.Row, &d.Counter, d.Stored} { // a cell that no event made may hold any bytes
+		for _, text := range []*string{&d.Row, &d.Counter, d.Stored} { // a damaged cell may hold any bytes
 			if text != nil {
 				*text = validText(*text)
 			}
@@ -46,7 +59,11 @@ func (s *RecountService) Audit(ctx context.Context, request *v1.AuditRequest, re
 	return replies.Send(&v1.AuditResponse{Result: result})
 }
 
+// Recount implements RecountService.
 func (s *RecountService) Recount(ctx context.Context, request *v1.RecountRequest, replies *connect.ServerStream[v1.RecountResponse]) error {
+	if err := reserve(ctx, resultMemory); err != nil {
+		return err
+	}
 	done, err := s.Jobs.Recount(ctx, request.Rollups, request.KeepUncovered, recount.Caller{
 		HasFiles: request.WithFiles,
 		Tell:     func(p recount.Progress) error { return replies.Send(&v1.RecountResponse{Progress: replayProgress(p)}) },
@@ -59,9 +76,13 @@ func (s *RecountService) Recount(ctx context.Context, request *v1.RecountRequest
 	}})
 }
 
-func (s *RecountService) ResendFile(_ context.Context, request *v1.ResendFileRequest) (*v1.ResendFileResponse, error) {
+// ResendFile implements RecountService.
+func (s *RecountService) ResendFile(ctx context.Context, request *v1.ResendFileRequest) (*v1.ResendFileResponse, error) {
 	if request.End {
 		return &v1.ResendFileResponse{}, s.Jobs.EndFiles(request.Job)
+	}
+	if _, err := reserveRecords(ctx, request.Lines, request.Faults); err != nil {
+		return nil, err
 	}
 	chunk := &files.Chunk{Lines: request.Lines, First: request.First, Faults: request.Faults, Time: request.Time}
 	return &v1.ResendFileResponse{}, s.Jobs.AddFile(request.Job, request.Reader, chunk)
@@ -71,9 +92,7 @@ func replayProgress(p recount.Progress) *v1.ReplayProgress {
 	message := &v1.ReplayProgress{Step: p.Step, Read: p.Read, Total: p.Total}
 	if p.Files != nil {
 		message.Files = &v1.FilesWanted{Job: p.Files.Job, Positions: p.Files.Positions, SameLines: p.Files.SameLines}
-		for _, f := range p.Files.Fields {
-			message.Files.Fields = append(message.Files.Fields, &v1.WantedField{Name: f.Name, Number: f.Number, Boolean: f.Boolean})
-		}
+		message.Files.Fields = describeInputs(p.Files.Fields)
 	}
 	return message
 }

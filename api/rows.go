@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"fmt"
 	"unicode/utf8"
+	"unsafe"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"counterd/api/codec"
 	v1 "counterd/api/counterd/v1"
 	"counterd/base/datum"
 	"counterd/engine"
@@ -16,8 +18,15 @@ import (
 const (
 	// cellOverhead is about what a cell takes on the wire beside its key and value.
 	cellOverhead = 24
-	// recentColumns bounds the column names that a builder remembers.
-	recentColumns = 256
+	// A builder remembers up to recentColumns column names, of up to recentNameBytes each.
+	recentColumns   = 256
+	recentNameBytes = 128
+
+	// What a row and a cell take in memory beside their keys and values, with their
+	// places in lists that grow. A value of a less common kind takes boxMemory more.
+	rowMemory  = int64(unsafe.Sizeof(v1.Row{})) + 32
+	cellMemory = int64(unsafe.Sizeof(reusableCell{})) + 48
+	boxMemory  = 128
 )
 
 // rowBuilder turns cells into the rows of a reply. After a reset it reuses its
@@ -25,9 +34,15 @@ const (
 type rowBuilder struct {
 	keysOnly bool
 	rows     []*v1.Row
-	size     int
+	// size is about that of the rows on the wire, and memory that in memory.
+	size   int
+	memory int64
+	// reserved is how much of the call's reservation is for this builder.
+	reserved int64
 
 	cells []*reusableCell
+	// messages points at the cells, and each row's list is a part of it.
+	messages []*v1.Cell
 	// recent holds the name last seen at each place in a row. Rows tend to have the same columns.
 	recent []columnName
 }
@@ -45,10 +60,38 @@ type reusableCell struct {
 }
 
 func (b *rowBuilder) reset() {
-	for _, cell := range b.cells {
-		cell.Value, cell.ColumnBytes, cell.stringValue.StringValue = nil, nil, "" // which may be large
+	// The messages stay, and must not keep anything large alive.
+	for _, row := range b.rows {
+		row.Row, row.RowBytes, row.Cells, row.Partial = "", nil, nil, nil
 	}
-	b.rows, b.cells, b.size = b.rows[:0], b.cells[:0], 0
+	for _, cell := range b.cells {
+		cell.Column, cell.ColumnBytes, cell.Value, cell.stringValue.StringValue = "", nil, nil, ""
+	}
+	b.rows, b.cells, b.messages, b.size, b.memory = b.rows[:0], b.cells[:0], b.messages[:0], 0, 0
+}
+
+// footprint returns what a cell adds to the builder's size and memory.
+func (b *rowBuilder) footprint(cell *engine.Cell, startsRow bool) (size int, memory int64) {
+	size, memory = len(cell.Family.Name)+1+len(cell.Qualifier), cellMemory
+	if startsRow || len(b.rows) == 0 {
+		size, memory = size+len(cell.Row), memory+rowMemory
+	}
+	switch kind := cell.Value.Kind; {
+	case b.keysOnly:
+	case kind == datum.KindInt || kind == datum.KindString:
+		size += len(cell.Value.Data)
+	case kind == datum.KindUnique: // only its count is sent
+		memory += boxMemory
+	default:
+		size, memory = size+len(cell.Value.Data), memory+boxMemory
+	}
+	return size + cellOverhead, memory + int64(size)
+}
+
+// shortfall returns how much more than is reserved the builder needs to add a cell, and to be encoded.
+func (b *rowBuilder) shortfall(cell *engine.Cell, startsRow bool) int64 {
+	size, memory := b.footprint(cell, startsRow)
+	return b.memory + memory + codec.EncodeMemory(b.size+size) - b.reserved
 }
 
 func (b *rowBuilder) last() *v1.Row {
@@ -68,7 +111,7 @@ func (b *rowBuilder) position(partial bool) scan.Position {
 	return position
 }
 
-// extend lengthens list by a message, which is one from before a reset if there is one.
+// extend appends a message to list. It reuses one from before a reset, if there is any.
 func extend[T any](list []*T) ([]*T, *T) {
 	if len(list) < cap(list) && list[:len(list)+1][len(list)] != nil {
 		list = list[:len(list)+1]
@@ -79,27 +122,26 @@ func extend[T any](list []*T) ([]*T, *T) {
 }
 
 func (b *rowBuilder) add(cell *engine.Cell, startsRow bool) error {
+	size, memory := b.footprint(cell, startsRow)
+	b.size, b.memory = b.size+size, b.memory+memory
 	row := b.last()
 	if startsRow || row == nil {
 		b.rows, row = extend(b.rows)
-		row.Row, row.RowBytes, row.Cells, row.Partial = "", nil, row.Cells[:0], nil
 		if utf8.Valid(cell.Row) {
 			row.Row = string(cell.Row)
 		} else {
 			row.RowBytes = bytes.Clone(cell.Row)
 		}
-		b.size += len(cell.Row)
 	}
 	var message *reusableCell
 	b.cells, message = extend(b.cells)
 	message.Timestamp = cell.Time
 	b.setColumn(&message.Cell, cell, len(row.Cells))
-	row.Cells = append(row.Cells, &message.Cell)
-	b.size += cellOverhead
+	b.messages = append(b.messages, &message.Cell)
+	row.Cells = b.messages[len(b.messages)-len(row.Cells)-1:]
 	if b.keysOnly {
 		return nil
 	}
-	b.size += len(cell.Value.Data)
 	if !message.setValue(cell.Value) {
 		return fmt.Errorf("counter %.100q of row %.100q: %w", cell.Qualifier, cell.Row, datum.ErrSpoilt)
 	}
@@ -117,7 +159,9 @@ func (b *rowBuilder) setColumn(message *v1.Cell, cell *engine.Cell, place int) {
 	if message.Column = recent.name; !recent.isText {
 		message.Column, message.ColumnBytes = "", []byte(recent.name)
 	}
-	b.size += len(recent.name)
+	if len(recent.name) > recentNameBytes {
+		*recent = columnName{}
+	}
 }
 
 // setValue reports whether the value has a form in the API.

@@ -100,8 +100,8 @@ func TestWideRowsComeInPartsAndResumeAnywhere(t *testing.T) {
 // fillBuffers writes more than the sockets between a server and a client hold.
 func fillBuffers(t *testing.T, c *client.Client) (cells int) {
 	t.Helper()
-	for i := range 4 {
-		cells += len(putWideRow(t, c, fmt.Sprint(i), 128, 60<<10))
+	for i := range 8 {
+		cells += len(putWideRow(t, c, fmt.Sprint(i), 64, 60<<10))
 	}
 	return cells
 }

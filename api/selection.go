@@ -10,6 +10,7 @@ import (
 
 // cellSelection is a request that picks cells within rows.
 type cellSelection interface {
+	sized
 	GetColumns() []string
 	GetColumnsBytes() [][]byte
 	GetTimeRange() *v1.TimeRange
@@ -46,7 +47,7 @@ func readRowSelection(request rowSelection) (scan.Spec, error) {
 	return spec, errors.Join(err, startErr, stopErr)
 }
 
-// readScan returns what a scan asks for, all but keys_only, which is a matter of the reply.
+// readScan returns what a scan asks for, except keys_only, which only shapes the reply.
 func readScan(request *v1.ScanRequest) (scan.Spec, error) {
 	spec, err := readRowSelection(request)
 	if err != nil {
@@ -59,7 +60,7 @@ func readScan(request *v1.ScanRequest) (scan.Spec, error) {
 
 func textsAndBytes(texts []string, raw [][]byte) []string {
 	for _, data := range raw {
-		texts = append(texts, string(data))
+		texts = append(texts, asString(data))
 	}
 	return texts
 }
@@ -74,7 +75,7 @@ var operators = map[v1.Operator]scan.Op{
 	v1.Operator_OPERATOR_GREATER_OR_EQUAL: scan.GreaterOrEqual,
 }
 
-// filterReader translates a filter, and keeps a fault that it met.
+// filterReader translates a filter, and remembers the last error that it found.
 type filterReader struct{ err error }
 
 func (r *filterReader) filter(message *v1.Filter) *scan.Filter {
@@ -116,11 +117,11 @@ func (r *filterReader) match(message *v1.Match) *scan.Match {
 	case *v1.Match_Text:
 		match.By, match.Operand = scan.Binary, operand.Text
 	case *v1.Match_Binary:
-		match.By, match.Operand = scan.Binary, string(operand.Binary)
+		match.By, match.Operand = scan.Binary, asString(operand.Binary)
 	case *v1.Match_Prefix:
 		match.By, match.Operand = scan.Prefix, operand.Prefix
 	case *v1.Match_PrefixBytes:
-		match.By, match.Operand = scan.Prefix, string(operand.PrefixBytes)
+		match.By, match.Operand = scan.Prefix, asString(operand.PrefixBytes)
 	case *v1.Match_Substring:
 		match.By, match.Operand = scan.Substring, operand.Substring
 	case *v1.Match_Regex:

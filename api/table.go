@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"counterd/api/codec"
 	v1 "counterd/api/counterd/v1"
 	"counterd/base/fault"
 	"counterd/base/limits"
@@ -28,8 +29,8 @@ type TableService struct {
 }
 
 // CreateTable implements TableService.
-func (s *TableService) CreateTable(_ context.Context, request *v1.CreateTableRequest) (*v1.CreateTableResponse, error) {
-	families, err := readFamilies(request.Families)
+func (s *TableService) CreateTable(ctx context.Context, request *v1.CreateTableRequest) (*v1.CreateTableResponse, error) {
+	families, err := readFamilies(ctx, request.Families)
 	if err != nil {
 		return nil, err
 	}
@@ -41,14 +42,22 @@ func (s *TableService) CreateTable(_ context.Context, request *v1.CreateTableReq
 }
 
 // ListTables implements TableService.
-func (s *TableService) ListTables(context.Context, *v1.ListTablesRequest) (*v1.ListTablesResponse, error) {
+func (s *TableService) ListTables(ctx context.Context, _ *v1.ListTablesRequest) (*v1.ListTablesResponse, error) {
 	view, err := s.Engine.View()
 	if err != nil {
 		return nil, err
 	}
-	defer view.Close()
+	tables := view.Tables()
+	view.Close()
+	messages := len(tables)
+	for _, table := range tables {
+		messages += len(table.Families)
+	}
+	if err := reserve(ctx, memoryOf[v1.Table](messages)+codec.EncodeMemory(32*messages)); err != nil {
+		return nil, err
+	}
 	reply := new(v1.ListTablesResponse)
-	for _, table := range view.Tables() {
+	for _, table := range tables {
 		if !table.Hidden() {
 			reply.Tables = append(reply.Tables, describe(table.TableSpec))
 		}
@@ -57,18 +66,18 @@ func (s *TableService) ListTables(context.Context, *v1.ListTablesRequest) (*v1.L
 }
 
 // DescribeTable implements TableService.
-func (s *TableService) DescribeTable(_ context.Context, request *v1.DescribeTableRequest) (*v1.DescribeTableResponse, error) {
+func (s *TableService) DescribeTable(ctx context.Context, request *v1.DescribeTableRequest) (*v1.DescribeTableResponse, error) {
 	view, table, err := s.open(request.Table)
 	if err != nil {
 		return nil, err
 	}
 	view.Close()
-	return &v1.DescribeTableResponse{Table: describe(table.TableSpec)}, nil
+	return reserveReply(ctx, &v1.DescribeTableResponse{Table: describe(table.TableSpec)})
 }
 
 // AlterTable implements TableService.
-func (s *TableService) AlterTable(_ context.Context, request *v1.AlterTableRequest) (*v1.AlterTableResponse, error) {
-	set, err := readFamilies(request.SetFamilies)
+func (s *TableService) AlterTable(ctx context.Context, request *v1.AlterTableRequest) (*v1.AlterTableResponse, error) {
+	set, err := readFamilies(ctx, request.SetFamilies)
 	if err != nil {
 		return nil, err
 	}
@@ -162,7 +171,11 @@ func (s *TableService) open(name string) (*engine.View, *engine.Table, error) {
 	return view, table, nil
 }
 
-func readFamilies(messages []*v1.Family) (families []engine.Family, err error) {
+func readFamilies(ctx context.Context, messages []*v1.Family) (families []engine.Family, err error) {
+	const perFamily = 2 << 10 // in the catalog, in its stored form and in the reply
+	if err := reserve(ctx, perFamily*int64(len(messages))); err != nil {
+		return nil, err
+	}
 	for _, family := range messages {
 		if family.TtlSeconds < 0 || family.TtlSeconds > maxTTLSeconds {
 			return nil, fault.Invalid.Errorf("the TTL of family %.100q must be up to %d seconds, or 0 for ever", family.Name, int64(maxTTLSeconds))

@@ -57,6 +57,8 @@ func TestRollupsAsTables(t *testing.T) {
 	requireCells("total")
 
 	requireReply("ListTables", `{}`, `{"tables":[{"name":"r","families":[{"name":"c","ttlSeconds":"0"}],"changeFeed":false,"disabled":false,"rollup":true}]}`)
+	requireReply("Get", `{"table":"r","row":"totl"}`, "invalid_argument")
+	requireReply("Count", `{"table":"r","startRow":"totl","stopRow":"totl\u0000"}`, `{"rows":"0"}`)
 	requireReply("Put", `{"table":"r","row":"total","cells":[{"column":"c:n","intValue":1}]}`, "written only by stream")
 	requireReply("Delete", `{"table":"r","prefix":"t"}`, "written only by stream")
 	requireReply("TruncateTable", `{"table":"r"}`, "written only by stream")

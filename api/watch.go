@@ -2,15 +2,18 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"time"
 	"unicode/utf8"
 
 	"connectrpc.com/connect"
 
+	"counterd/api/codec"
 	v1 "counterd/api/counterd/v1"
 	"counterd/base/datum"
 	"counterd/base/fault"
+	"counterd/base/memory"
 	"counterd/engine"
 )
 
@@ -18,6 +21,8 @@ const (
 	watchMessageBytes = 256 << 10
 	// changeOverhead is about what a change takes on the wire beside its key and value.
 	changeOverhead = 80
+	// changeMemory is what it takes in memory beside them.
+	changeMemory = 768
 	// watchHeartbeat keeps proxies from closing a quiet watch, and its cursor fresh.
 	watchHeartbeat = 15 * time.Second
 	// watchPause lets changes gather, so that a busy store serves a watch in batches.
@@ -30,7 +35,7 @@ type FeedService struct {
 }
 
 // Watch implements FeedService. It holds no view while it sends or waits, so a
-// slow watcher pins nothing: it falls off the feed instead.
+// slow watcher pins nothing. Instead its cursor is lost once the feed is trimmed past it.
 func (s *FeedService) Watch(ctx context.Context, request *v1.WatchRequest, stream *connect.ServerStream[v1.WatchResponse]) error {
 	w, err := s.startWatch(request)
 	if err != nil {
@@ -39,8 +44,15 @@ func (s *FeedService) Watch(ctx context.Context, request *v1.WatchRequest, strea
 	if err := stream.Send(&v1.WatchResponse{Cursor: w.position.String()}); err != nil {
 		return err
 	}
+	reservation := memory.From(ctx)
+	idle := reservation.Used()
 	for sent := time.Now(); ctx.Err() == nil; {
-		changes, atEnd, err := w.read()
+		var changes []*v1.Change
+		var atEnd bool
+		err := reservation.Retry(ctx, func() (err error) {
+			changes, atEnd, err = w.read(reservation)
+			return err
+		})
 		if err != nil {
 			return err
 		}
@@ -51,9 +63,10 @@ func (s *FeedService) Watch(ctx context.Context, request *v1.WatchRequest, strea
 			}
 			sent = time.Now()
 		}
+		reservation.ShrinkTo(idle)
 		if atEnd {
-			if w.silenced != nil {
-				return w.silenced
+			if w.tableErr != nil {
+				return w.tableErr
 			}
 			time.Sleep(watchPause)
 			quiet, cancel := context.WithDeadline(ctx, sent.Add(watchHeartbeat))
@@ -70,8 +83,8 @@ type watch struct {
 	prefix []byte
 
 	position, startedAt engine.FeedPosition
-	// silenced is why, at the last read, one of the tables could bring no more changes.
-	silenced error
+	// tableErr is why, at the last read, one of the tables could have no more changes.
+	tableErr error
 }
 
 func (s *FeedService) startWatch(request *v1.WatchRequest) (*watch, error) {
@@ -88,7 +101,7 @@ func (s *FeedService) startWatch(request *v1.WatchRequest) (*watch, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &watch{engine: s.Engine, tables: request.Tables, prefix: []byte(prefix), position: newest, startedAt: newest}
+	w := &watch{engine: s.Engine, tables: request.Tables, prefix: asBytes(prefix), position: newest, startedAt: newest}
 	switch {
 	case request.Cursor != "":
 		if w.position, err = engine.ParseFeedPosition(request.Cursor); err != nil {
@@ -119,26 +132,35 @@ func (w *watch) checkTables(view *engine.View) error {
 	return nil
 }
 
-// read returns the changes of one message, and moves past them.
-func (w *watch) read() (changes []*v1.Change, atEnd bool, err error) {
+// read returns the changes of one message, and moves past them. It fails if there is no memory for the first.
+func (w *watch) read(reservation *memory.Reservation) (changes []*v1.Change, atEnd bool, err error) {
 	view, err := w.engine.View()
 	if err != nil {
 		return nil, false, err
 	}
 	defer view.Close()
+	var noRoom error
 	size, epoch := 0, w.position.Epoch
 	w.position, atEnd, err = view.Changes(w.position, w.tables, func(c *engine.Change) bool {
 		if size >= watchMessageBytes {
 			return false
+		} else if !w.wants(c) {
+			return true
 		}
-		if w.wants(c) {
-			changes = append(changes, describeChange(epoch, c))
-			size += changeOverhead + len(c.Table) + len(c.Row) + len(c.End) + len(c.Family) + len(c.Qualifier) + len(c.Value.Data)
+		content := len(c.Table) + len(c.Row) + len(c.End) + len(c.Family) + len(c.Qualifier) + len(c.Value.Data)
+		more := changeMemory + int64(content) + codec.EncodeMemory(size+changeOverhead+content) - codec.EncodeMemory(size)
+		if len(changes) == 0 {
+			if noRoom = reservation.TryGrow(more); noRoom != nil {
+				return false
+			}
+		} else if !growMessage(reservation, more) {
+			return false
 		}
+		changes, size = append(changes, describeChange(epoch, c)), size+changeOverhead+content
 		return true
 	})
-	w.silenced = w.checkTables(view)
-	return changes, atEnd, err
+	w.tableErr = w.checkTables(view)
+	return changes, atEnd, cmp.Or(err, noRoom)
 }
 
 func (w *watch) wants(c *engine.Change) bool {

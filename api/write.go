@@ -10,42 +10,53 @@ import (
 	"counterd/api/increments"
 	"counterd/base/datum"
 	"counterd/base/fault"
+	"counterd/base/limits"
 	"counterd/engine"
 )
 
 // Put implements TableService.
-func (s *TableService) Put(_ context.Context, request *v1.PutRequest) (*v1.PutResponse, error) {
-	ops, err := appendPut(nil, request)
+func (s *TableService) Put(ctx context.Context, request *v1.PutRequest) (*v1.PutResponse, error) {
+	if err := reserveOps(ctx, len(request.Cells)); err != nil {
+		return nil, err
+	}
+	ops, err := appendPut(make([]engine.Op, 0, len(request.Cells)), request)
 	if err == nil {
-		_, err = commit(s.Engine, ops, request.RequestId, request.Durability)
+		_, err = commit(ctx, s.Engine, ops, request.RequestId, request.Durability)
 	}
 	return &v1.PutResponse{}, err
 }
 
 // Delete implements TableService.
-func (s *TableService) Delete(_ context.Context, request *v1.DeleteRequest) (*v1.DeleteResponse, error) {
-	ops, err := appendDelete(nil, request)
+func (s *TableService) Delete(ctx context.Context, request *v1.DeleteRequest) (*v1.DeleteResponse, error) {
+	size := countDeletes(request)
+	if err := reserveOps(ctx, size); err != nil {
+		return nil, err
+	}
+	ops, err := appendDelete(ctx, make([]engine.Op, 0, size), request)
 	if err == nil {
-		_, err = commit(s.Engine, ops, request.RequestId, request.Durability)
+		_, err = commit(ctx, s.Engine, ops, request.RequestId, request.Durability)
 	}
 	return &v1.DeleteResponse{}, err
 }
 
 // Batch implements TableService.
-func (s *TableService) Batch(_ context.Context, request *v1.BatchRequest) (*v1.BatchResponse, error) {
-	var ops []engine.Op
-	starts := make([]int, len(request.Operations))
+func (s *TableService) Batch(ctx context.Context, request *v1.BatchRequest) (*v1.BatchResponse, error) {
+	size := 0
+	for _, operation := range request.Operations {
+		size += countOps(operation)
+	}
+	if err := reserveOps(ctx, size); err != nil {
+		return nil, err
+	}
+	ops, starts := make([]engine.Op, 0, size), make([]int, len(request.Operations))
 	for i, operation := range request.Operations {
 		var err error
 		starts[i] = len(ops)
-		if ops, err = appendOperation(ops, operation); err == nil {
-			err = checkRoom(ops, 0)
-		}
-		if err != nil {
+		if ops, err = appendOperation(ctx, ops, operation); err != nil {
 			return nil, fmt.Errorf("operations[%d]: %w", i, err)
 		}
 	}
-	values, err := commit(s.Engine, ops, request.RequestId, request.Durability)
+	values, err := commit(ctx, s.Engine, ops, request.RequestId, request.Durability)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +69,22 @@ func (s *TableService) Batch(_ context.Context, request *v1.BatchRequest) (*v1.B
 	return &v1.BatchResponse{Results: results}, nil
 }
 
-func appendOperation(ops []engine.Op, operation *v1.Operation) (_ []engine.Op, err error) {
+// countOps returns how many of the engine's operations one of a batch becomes.
+func countOps(operation *v1.Operation) int {
+	switch kind := operation.Kind.(type) {
+	case *v1.Operation_Delete:
+		return countDeletes(kind.Delete)
+	case *v1.Operation_Increment:
+		return increments.CountOps(kind.Increment)
+	}
+	return max(len(operation.GetPut().GetCells()), 1)
+}
+
+func countDeletes(request *v1.DeleteRequest) int {
+	return max(len(request.Columns)+len(request.ColumnsBytes), 1)
+}
+
+func appendOperation(ctx context.Context, ops []engine.Op, operation *v1.Operation) (_ []engine.Op, err error) {
 	var part interface {
 		GetRequestId() string
 		GetDurability() v1.Durability
@@ -69,7 +95,7 @@ func appendOperation(ops []engine.Op, operation *v1.Operation) (_ []engine.Op, e
 		ops, err = appendPut(ops, kind.Put)
 	case *v1.Operation_Delete:
 		part = kind.Delete
-		ops, err = appendDelete(ops, kind.Delete)
+		ops, err = appendDelete(ctx, ops, kind.Delete)
 	case *v1.Operation_Increment:
 		part = kind.Increment
 		ops, err = increments.AppendOps(ops, kind.Increment)
@@ -82,14 +108,6 @@ func appendOperation(ops []engine.Op, operation *v1.Operation) (_ []engine.Op, e
 	return ops, err
 }
 
-// checkRoom refuses a write that is too large before its operations take memory.
-func checkRoom(ops []engine.Op, more int) error {
-	if len(ops)+more > engine.MaxOps {
-		return fault.Limit.Errorf("a write may name at most %d cells and rows; send it in parts", engine.MaxOps)
-	}
-	return nil
-}
-
 func appendPut(ops []engine.Op, request *v1.PutRequest) ([]engine.Op, error) {
 	row, err := textOrBytes("row", request.Row, request.RowBytes)
 	if err != nil {
@@ -97,9 +115,6 @@ func appendPut(ops []engine.Op, request *v1.PutRequest) ([]engine.Op, error) {
 	}
 	if len(request.Cells) == 0 {
 		return nil, fault.Invalid.Errorf(`no cell is named; set cells, as in [{"column":"family:qualifier","stringValue":"x"}]`)
-	}
-	if err := checkRoom(ops, len(request.Cells)); err != nil {
-		return nil, err
 	}
 	for _, cell := range request.Cells {
 		column, err := textOrBytes("column", cell.Column, cell.ColumnBytes)
@@ -110,6 +125,9 @@ func appendPut(ops []engine.Op, request *v1.PutRequest) ([]engine.Op, error) {
 		op.Family, op.Qualifier = engine.SplitColumn(column)
 		if op.Value, err = readValue(cell); err != nil {
 			return nil, fmt.Errorf("column %.100q: %w", column, err)
+		}
+		if size := len(op.Value.Data); size > limits.MaxValueSize { // here, or the error would blame --memory
+			return nil, fault.Limit.Errorf("column %.100q: a value of %d bytes is over the limit of %d", column, size, limits.MaxValueSize)
 		}
 		if cell.Timestamp != 0 {
 			op.Time = &cell.Timestamp
@@ -127,7 +145,7 @@ func readValue(cell *v1.Cell) (datum.Value, error) {
 		if !utf8.ValidString(value.StringValue) {
 			return datum.Value{}, fault.Invalid.Errorf("stringValue is not UTF-8; use bytesValue")
 		}
-		return datum.StringValue(value.StringValue), nil
+		return datum.Value{Kind: datum.KindString, Data: asBytes(value.StringValue)}, nil
 	case *v1.Cell_BytesValue:
 		return datum.BytesValue(value.BytesValue), nil
 	case *v1.Cell_DoubleValue:
@@ -145,7 +163,7 @@ func readValue(cell *v1.Cell) (datum.Value, error) {
 	return datum.Value{}, fault.Invalid.Errorf("set one of intValue, stringValue, bytesValue, doubleValue, boolValue, decimalValue and timeValue")
 }
 
-func appendDelete(ops []engine.Op, request *v1.DeleteRequest) ([]engine.Op, error) {
+func appendDelete(ctx context.Context, ops []engine.Op, request *v1.DeleteRequest) ([]engine.Op, error) {
 	row, err := textOrBytes("row", request.Row, request.RowBytes)
 	if err != nil {
 		return nil, err
@@ -160,12 +178,12 @@ func appendDelete(ops []engine.Op, request *v1.DeleteRequest) ([]engine.Op, erro
 	case prefix != "" && len(columns) > 0:
 		return nil, fault.Invalid.Errorf("a prefix deletes whole rows, so no columns may be named")
 	case prefix != "":
+		if err := reserve(ctx, 2*int64(len(prefix))); err != nil { // for its end
+			return nil, err
+		}
 		return append(ops, engine.Op{Kind: engine.OpDeleteRange, Table: request.Table, Row: prefix, End: engine.PrefixEnd(prefix)}), nil
 	case len(columns) == 0:
 		return append(ops, engine.Op{Kind: engine.OpDeleteRow, Table: request.Table, Row: row}), nil
-	}
-	if err := checkRoom(ops, len(columns)); err != nil {
-		return nil, err
 	}
 	for _, column := range columns {
 		op := engine.Op{Kind: engine.OpDeleteFamily, Table: request.Table, Row: row}

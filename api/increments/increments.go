@@ -3,9 +3,11 @@
 package increments
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"unsafe"
 
 	"google.golang.org/protobuf/encoding/protojson"
 
@@ -21,12 +23,16 @@ func Columns(columns []string, request *v1.IncrementRequest) []string {
 	if len(request.Columns) == 0 {
 		return append(columns, request.Column)
 	}
+	columns = slices.Grow(columns, len(request.Columns))
 	for column := range request.Columns {
 		columns = append(columns, column)
 	}
 	slices.Sort(columns)
 	return columns
 }
+
+// CountOps returns how many operations AppendOps appends.
+func CountOps(request *v1.IncrementRequest) int { return max(len(request.Columns), 1) }
 
 // AppendOps appends an operation for each of the request's columns.
 func AppendOps(ops []engine.Op, request *v1.IncrementRequest) ([]engine.Op, error) {
@@ -46,7 +52,7 @@ func AppendOps(ops []engine.Op, request *v1.IncrementRequest) ([]engine.Op, erro
 			return nil, fault.Invalid.Errorf("limits names column %.100q, which is not incremented", column)
 		}
 	}
-	row := request.Row + string(request.RowBytes)
+	row := cmp.Or(request.Row, unsafe.String(unsafe.SliceData(request.RowBytes), len(request.RowBytes))) // a copy would not be charged
 	for _, column := range columns {
 		op := engine.Op{Table: request.Table, Row: row, Delta: request.Delta + request.Columns[column]}
 		op.Family, op.Qualifier = engine.SplitColumn(column)

@@ -17,6 +17,7 @@ import (
 
 	"counterd/api/codec"
 	"counterd/base/fault"
+	"counterd/base/memory"
 )
 
 const (
@@ -128,8 +129,14 @@ func (r *requestReader) receiveOnly(ctx context.Context, message any) error {
 	return r.decode(ctx, data, message)
 }
 
-// receiveNext fills in an upload's next message, or returns io.EOF. It first gives back all that
-// the call has reserved since the message before, so a handler must Split off what it still needs.
+// KeepMessage hands over the memory of an upload's latest message, with all that the handler has
+// reserved since. The caller must Release it. Otherwise it is given back at the next Receive.
+func KeepMessage(ctx context.Context) *memory.Reservation {
+	c := ctx.Value(callKey{}).(*call)
+	return c.reservation.Split(c.reservation.Used() - c.request.kept)
+}
+
+// receiveNext fills in an upload's next message, or returns io.EOF.
 func (r *requestReader) receiveNext(ctx context.Context, message any) error {
 	if r.kept == 0 {
 		// The client goes on sending while the handler is at work.

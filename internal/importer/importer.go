@@ -44,14 +44,7 @@ func New(ctx context.Context, c *client.Client, stream string, options files.Opt
 	return &Importer{client: c, stream: stream, options: options}, nil
 }
 
-// field is how an import or a recount is told of a field that the stream reads.
-type field interface {
-	GetName() string
-	GetNumber() bool
-	GetBoolean() bool
-}
-
-func fields[F field](inputs []F) (all []rules.Input) {
+func fields(inputs []*v1.StreamInput) (all []rules.Input) {
 	for _, input := range inputs {
 		all = append(all, rules.Input{Name: input.GetName(), Number: input.GetNumber(), Boolean: input.GetBoolean()})
 	}

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"connectrpc.com/connect"
+
 	pb "counterd/api/counterd/v1"
 	"counterd/base/hbytes"
 	"counterd/base/suggest"
@@ -180,7 +182,16 @@ func (s *Shell) get(a *arguments) action {
 		r.addColumns(a.next("a column"))
 	}
 	a.options(r.cellSettings())
-	return s.printCells(r, "COLUMN", "CELL", func(_, column, cell string) (string, string) { return column, cell })
+	show := s.printCells(r, "COLUMN", "CELL", func(_, column, cell string) (string, string) { return column, cell })
+	return func(ctx context.Context) error {
+		// Only Get refuses a row that a rollup cannot have. With this filter it reads nothing.
+		noRow := &pb.Filter{Row: &pb.Match{Operand: &pb.Match_Text{}}}
+		_, err := s.client.Tables.Get(ctx, &pb.GetRequest{Table: r.request.Table, RowBytes: r.request.StartRowBytes, Filter: noRow})
+		if connect.CodeOf(err) == connect.CodeInvalidArgument {
+			return err
+		}
+		return show(ctx)
+	}
 }
 
 func (s *Shell) count(a *arguments) action {

@@ -143,3 +143,12 @@ func TestCompletion(t *testing.T) {
 		}
 	}
 }
+
+func TestGetRefusesARowThatARollupCannotHave(t *testing.T) {
+	s := servertest.Start(t, "streams: {s: {}}\nrollups: {r: {stream: s, every: [total], counters: {n: {}}}}")
+	for row, valid := range map[string]bool{"total": true, "totl": false} {
+		if out, err := transcript(t, s, "get 'r', '"+row+"'"); (err == nil) != valid {
+			t.Errorf("row %s gives %s", row, out)
+		}
+	}
+}

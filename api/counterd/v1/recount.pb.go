@@ -7,11 +7,12 @@
 package counterdv1
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -697,7 +698,7 @@ type FilesWanted struct {
 	Job   string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
 	// The stored position of each imported file, by its reader.
 	Positions map[string][]byte `protobuf:"bytes,2,rep,name=positions,proto3" json:"positions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Fields    []*WantedField    `protobuf:"bytes,3,rep,name=fields,proto3" json:"fields,omitempty"`
+	Fields    []*StreamInput    `protobuf:"bytes,3,rep,name=fields,proto3" json:"fields,omitempty"`
 	// Whether records must stand on the lines that they were imported from.
 	SameLines     bool `protobuf:"varint,4,opt,name=same_lines,json=sameLines,proto3" json:"same_lines,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -748,7 +749,7 @@ func (x *FilesWanted) GetPositions() map[string][]byte {
 	return nil
 }
 
-func (x *FilesWanted) GetFields() []*WantedField {
+func (x *FilesWanted) GetFields() []*StreamInput {
 	if x != nil {
 		return x.Fields
 	}
@@ -758,67 +759,6 @@ func (x *FilesWanted) GetFields() []*WantedField {
 func (x *FilesWanted) GetSameLines() bool {
 	if x != nil {
 		return x.SameLines
-	}
-	return false
-}
-
-// A field that the rules read, and whether as a number or a truth value.
-type WantedField struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Number        bool                   `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
-	Boolean       bool                   `protobuf:"varint,3,opt,name=boolean,proto3" json:"boolean,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *WantedField) Reset() {
-	*x = WantedField{}
-	mi := &file_counterd_v1_recount_proto_msgTypes[11]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *WantedField) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*WantedField) ProtoMessage() {}
-
-func (x *WantedField) ProtoReflect() protoreflect.Message {
-	mi := &file_counterd_v1_recount_proto_msgTypes[11]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use WantedField.ProtoReflect.Descriptor instead.
-func (*WantedField) Descriptor() ([]byte, []int) {
-	return file_counterd_v1_recount_proto_rawDescGZIP(), []int{11}
-}
-
-func (x *WantedField) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *WantedField) GetNumber() bool {
-	if x != nil {
-		return x.Number
-	}
-	return false
-}
-
-func (x *WantedField) GetBoolean() bool {
-	if x != nil {
-		return x.Boolean
 	}
 	return false
 }
@@ -844,7 +784,7 @@ type ResendFileRequest struct {
 
 func (x *ResendFileRequest) Reset() {
 	*x = ResendFileRequest{}
-	mi := &file_counterd_v1_recount_proto_msgTypes[12]
+	mi := &file_counterd_v1_recount_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -856,7 +796,7 @@ func (x *ResendFileRequest) String() string {
 func (*ResendFileRequest) ProtoMessage() {}
 
 func (x *ResendFileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_counterd_v1_recount_proto_msgTypes[12]
+	mi := &file_counterd_v1_recount_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -869,7 +809,7 @@ func (x *ResendFileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResendFileRequest.ProtoReflect.Descriptor instead.
 func (*ResendFileRequest) Descriptor() ([]byte, []int) {
-	return file_counterd_v1_recount_proto_rawDescGZIP(), []int{12}
+	return file_counterd_v1_recount_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ResendFileRequest) GetJob() string {
@@ -929,7 +869,7 @@ type ResendFileResponse struct {
 
 func (x *ResendFileResponse) Reset() {
 	*x = ResendFileResponse{}
-	mi := &file_counterd_v1_recount_proto_msgTypes[13]
+	mi := &file_counterd_v1_recount_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -941,7 +881,7 @@ func (x *ResendFileResponse) String() string {
 func (*ResendFileResponse) ProtoMessage() {}
 
 func (x *ResendFileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_counterd_v1_recount_proto_msgTypes[13]
+	mi := &file_counterd_v1_recount_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -954,14 +894,14 @@ func (x *ResendFileResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResendFileResponse.ProtoReflect.Descriptor instead.
 func (*ResendFileResponse) Descriptor() ([]byte, []int) {
-	return file_counterd_v1_recount_proto_rawDescGZIP(), []int{13}
+	return file_counterd_v1_recount_proto_rawDescGZIP(), []int{12}
 }
 
 var File_counterd_v1_recount_proto protoreflect.FileDescriptor
 
 const file_counterd_v1_recount_proto_rawDesc = "" +
 	"\n" +
-	"\x19counterd/v1/recount.proto\x12\vcounterd.v1\x1a\x18counterd/v1/access.proto\x1a\x19counterd/v1/counter.proto\"[\n" +
+	"\x19counterd/v1/recount.proto\x12\vcounterd.v1\x1a\x18counterd/v1/access.proto\x1a\x19counterd/v1/counter.proto\x1a\x16counterd/v1/file.proto\"[\n" +
 	"\fAuditRequest\x12\x16\n" +
 	"\x06rollup\x18\x01 \x01(\tR\x06rollup\x12\x1d\n" +
 	"\n" +
@@ -1017,16 +957,12 @@ const file_counterd_v1_recount_proto_rawDesc = "" +
 	"\vFilesWanted\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12E\n" +
 	"\tpositions\x18\x02 \x03(\v2'.counterd.v1.FilesWanted.PositionsEntryR\tpositions\x120\n" +
-	"\x06fields\x18\x03 \x03(\v2\x18.counterd.v1.WantedFieldR\x06fields\x12\x1d\n" +
+	"\x06fields\x18\x03 \x03(\v2\x18.counterd.v1.StreamInputR\x06fields\x12\x1d\n" +
 	"\n" +
 	"same_lines\x18\x04 \x01(\bR\tsameLines\x1a<\n" +
 	"\x0ePositionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"S\n" +
-	"\vWantedField\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
-	"\x06number\x18\x02 \x01(\bR\x06number\x12\x18\n" +
-	"\aboolean\x18\x03 \x01(\bR\aboolean\"\x8e\x02\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x8e\x02\n" +
 	"\x11ResendFileRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x16\n" +
 	"\x06reader\x18\x02 \x01(\tR\x06reader\x12\x14\n" +
@@ -1057,7 +993,7 @@ func file_counterd_v1_recount_proto_rawDescGZIP() []byte {
 	return file_counterd_v1_recount_proto_rawDescData
 }
 
-var file_counterd_v1_recount_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_counterd_v1_recount_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_counterd_v1_recount_proto_goTypes = []any{
 	(*AuditRequest)(nil),       // 0: counterd.v1.AuditRequest
 	(*AuditResponse)(nil),      // 1: counterd.v1.AuditResponse
@@ -1070,34 +1006,34 @@ var file_counterd_v1_recount_proto_goTypes = []any{
 	(*RecountResult)(nil),      // 8: counterd.v1.RecountResult
 	(*ReplayProgress)(nil),     // 9: counterd.v1.ReplayProgress
 	(*FilesWanted)(nil),        // 10: counterd.v1.FilesWanted
-	(*WantedField)(nil),        // 11: counterd.v1.WantedField
-	(*ResendFileRequest)(nil),  // 12: counterd.v1.ResendFileRequest
-	(*ResendFileResponse)(nil), // 13: counterd.v1.ResendFileResponse
-	nil,                        // 14: counterd.v1.FilesWanted.PositionsEntry
-	nil,                        // 15: counterd.v1.ResendFileRequest.FaultsEntry
-	(*Gap)(nil),                // 16: counterd.v1.Gap
+	(*ResendFileRequest)(nil),  // 11: counterd.v1.ResendFileRequest
+	(*ResendFileResponse)(nil), // 12: counterd.v1.ResendFileResponse
+	nil,                        // 13: counterd.v1.FilesWanted.PositionsEntry
+	nil,                        // 14: counterd.v1.ResendFileRequest.FaultsEntry
+	(*Gap)(nil),                // 15: counterd.v1.Gap
+	(*StreamInput)(nil),        // 16: counterd.v1.StreamInput
 }
 var file_counterd_v1_recount_proto_depIdxs = []int32{
 	9,  // 0: counterd.v1.AuditResponse.progress:type_name -> counterd.v1.ReplayProgress
 	2,  // 1: counterd.v1.AuditResponse.result:type_name -> counterd.v1.AuditResult
 	3,  // 2: counterd.v1.AuditResult.differences:type_name -> counterd.v1.CellDifference
 	4,  // 3: counterd.v1.AuditResult.uncovered:type_name -> counterd.v1.BucketRuns
-	16, // 4: counterd.v1.AuditResult.gaps:type_name -> counterd.v1.Gap
+	15, // 4: counterd.v1.AuditResult.gaps:type_name -> counterd.v1.Gap
 	5,  // 5: counterd.v1.BucketRuns.runs:type_name -> counterd.v1.BucketRun
 	9,  // 6: counterd.v1.RecountResponse.progress:type_name -> counterd.v1.ReplayProgress
 	8,  // 7: counterd.v1.RecountResponse.result:type_name -> counterd.v1.RecountResult
 	4,  // 8: counterd.v1.RecountResult.kept:type_name -> counterd.v1.BucketRuns
 	4,  // 9: counterd.v1.RecountResult.partial:type_name -> counterd.v1.BucketRuns
 	10, // 10: counterd.v1.ReplayProgress.files:type_name -> counterd.v1.FilesWanted
-	14, // 11: counterd.v1.FilesWanted.positions:type_name -> counterd.v1.FilesWanted.PositionsEntry
-	11, // 12: counterd.v1.FilesWanted.fields:type_name -> counterd.v1.WantedField
-	15, // 13: counterd.v1.ResendFileRequest.faults:type_name -> counterd.v1.ResendFileRequest.FaultsEntry
+	13, // 11: counterd.v1.FilesWanted.positions:type_name -> counterd.v1.FilesWanted.PositionsEntry
+	16, // 12: counterd.v1.FilesWanted.fields:type_name -> counterd.v1.StreamInput
+	14, // 13: counterd.v1.ResendFileRequest.faults:type_name -> counterd.v1.ResendFileRequest.FaultsEntry
 	0,  // 14: counterd.v1.RecountService.Audit:input_type -> counterd.v1.AuditRequest
 	6,  // 15: counterd.v1.RecountService.Recount:input_type -> counterd.v1.RecountRequest
-	12, // 16: counterd.v1.RecountService.ResendFile:input_type -> counterd.v1.ResendFileRequest
+	11, // 16: counterd.v1.RecountService.ResendFile:input_type -> counterd.v1.ResendFileRequest
 	1,  // 17: counterd.v1.RecountService.Audit:output_type -> counterd.v1.AuditResponse
 	7,  // 18: counterd.v1.RecountService.Recount:output_type -> counterd.v1.RecountResponse
-	13, // 19: counterd.v1.RecountService.ResendFile:output_type -> counterd.v1.ResendFileResponse
+	12, // 19: counterd.v1.RecountService.ResendFile:output_type -> counterd.v1.ResendFileResponse
 	17, // [17:20] is the sub-list for method output_type
 	14, // [14:17] is the sub-list for method input_type
 	14, // [14:14] is the sub-list for extension type_name
@@ -1112,6 +1048,7 @@ func file_counterd_v1_recount_proto_init() {
 	}
 	file_counterd_v1_access_proto_init()
 	file_counterd_v1_counter_proto_init()
+	file_counterd_v1_file_proto_init()
 	file_counterd_v1_recount_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1119,7 +1056,7 @@ func file_counterd_v1_recount_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_counterd_v1_recount_proto_rawDesc), len(file_counterd_v1_recount_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
