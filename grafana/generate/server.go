@@ -38,10 +38,12 @@ func api() *board {
 			line{"{{method}}", quantile(0.5, "le, method", duration)})).
 		WithPanel(graph("99th percentile latency", "s", "One call in a hundred takes longer.",
 			line{"{{method}}", quantile(0.99, "le, method", duration)})).
-		WithPanel(graph("In progress", "short", "Each is refused past --max-calls.",
-			line{"calls", "counterd_rpc_calls_in_flight"}, line{"streams", "counterd_rpc_streams_open"})).
-		WithPanel(graph("Large requests in progress", "bytes", "Refused past a sixteenth of --memory.",
-			line{"size", "counterd_rpc_request_bytes_in_flight"}))
+		WithPanel(graph("In progress", "short", "Calls and streams are each refused past --max-calls. If some keep waiting for memory, raise --memory.",
+			line{"calls", "counterd_rpc_calls_in_flight"}, line{"streams", "counterd_rpc_streams_open"},
+			line{"waiting for memory", "counterd_memory_waiting_calls"})).
+		WithPanel(graph("Memory for work", "bytes", "The part of --memory that calls, connections and ingest share. Ingest may fill it, and gives way to calls.",
+			line{"budget", "counterd_memory_budget_bytes"}, line{"reserved", "counterd_memory_reserved_bytes"},
+			line{"connections", "counterd_memory_connections_bytes"}))
 }
 
 func engine() *board {
