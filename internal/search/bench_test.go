@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"counterd/base/memory"
 	"counterd/engine"
 	"counterd/engine/enginetest"
 	"counterd/internal/config"
@@ -40,7 +41,7 @@ func BenchmarkSync(b *testing.B) {
 	must(err)
 	setup, err := search.Load(c)
 	must(err)
-	service := &search.Service{Engine: store.Engine, Log: slog.New(slog.DiscardHandler)}
+	service := &search.Service{Engine: store.Engine, Budget: memory.NewBudget(200 << 20), Log: slog.New(slog.DiscardHandler)}
 	sync := func() {
 		must(service.Apply(setup, store.Draft()))
 		defer service.Close()

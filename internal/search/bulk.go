@@ -4,91 +4,18 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strconv"
 
 	"golang.org/x/sync/errgroup"
 )
 
 const (
-	// pageBytes is how much is read from one view, and held until the cluster has it. Two pages are held at most.
-	pageBytes       = bulkConnections << 20
 	bulkConnections = 2
-	// firstPageBytes gives the cluster work while the next page is read.
-	firstPageBytes = pageBytes / 4
 	// splitBytes is the size from which a page is shared among the connections.
 	splitBytes = 256 << 10
 
 	briefBulk = "/_bulk?filter_path=errors"
 	fullBulk  = briefBulk + ",items.*.status,items.*.error.type,items.*.error.reason,items.*.error.caused_by.type,items.*.error.caused_by.reason"
 )
-
-// page is a batch of writes to distinct rows, all under one version.
-type page struct {
-	version int64
-	limit   int // of its bytes
-	items   []item
-	lines   []byte
-	// rowBytes is what the items' rows take, which a delete's line may leave out.
-	rowBytes int
-	// next is the row that follows a page of a range, or "" at its end.
-	next     string
-	requests *errgroup.Group
-}
-
-type item struct {
-	id, row string
-	// start and end bound the item's lines.
-	start, end int
-	deletes    bool
-	// refusal is why the row cannot be indexed.
-	refusal string
-}
-
-func (m *mirror) newPage() *page { return &page{version: m.nextVersion(), limit: firstPageBytes} }
-
-// pageAfter returns a page with room for rows like those of a full one, so that it need not grow.
-func (m *mirror) pageAfter(full *page) *page {
-	rows := len(full.items) * pageBytes / full.limit
-	return &page{version: m.nextVersion(), limit: pageBytes, items: make([]item, 0, rows+rows/16), lines: make([]byte, 0, pageBytes)}
-}
-
-func (m *mirror) nextVersion() int64 {
-	m.version += versionStep
-	return m.version
-}
-
-func (p *page) full() bool { return len(p.lines)+p.rowBytes >= p.limit }
-
-// add writes a row's whole document, or deletes it if doc is nil.
-func (p *page) add(id, row string, doc []byte) *item {
-	start, action := len(p.lines), `{"index":{"_id":`
-	if doc == nil {
-		action = `{"delete":{"_id":`
-	}
-	p.lines = appendString(append(p.lines, action...), id)
-	p.lines = strconv.AppendInt(append(p.lines, `,"version_type":"external","version":`...), p.version, 10)
-	if p.lines = append(p.lines, "}}\n"...); doc != nil {
-		p.lines = append(append(p.lines, doc...), '\n')
-	}
-	p.rowBytes += len(row)
-	p.items = append(p.items, item{id: id, row: row, start: start, end: len(p.lines), deletes: doc == nil})
-	return &p.items[len(p.items)-1]
-}
-
-// body returns the lines of some items, which are in order.
-func (p *page) body(items []*item) (body []byte) {
-	size := 0
-	for _, it := range items {
-		size += it.end - it.start
-	}
-	if span := p.lines[items[0].start:items[len(items)-1].end]; len(span) == size {
-		return span
-	}
-	for _, it := range items {
-		body = append(body, p.lines[it.start:it.end]...)
-	}
-	return body
-}
 
 // mapFields adds to the index's mapping the new fields of the pages read so far.
 func (m *mirror) mapFields(ctx context.Context) error {
@@ -108,17 +35,34 @@ func (m *mirror) finish(ctx context.Context, p *page) error {
 	if err := p.requests.Wait(); err != nil {
 		return err
 	}
-	stale := m.newPage()
+	var stale []string
 	for _, it := range p.items {
 		if it.refusal != "" && !it.deletes {
-			stale.add(it.id, it.row, nil)
+			stale = append(stale, it.id)
 		}
 	}
-	if err := m.launch(ctx, stale).Wait(); err != nil {
+	if err := m.deleteDocuments(ctx, stale); err != nil {
 		return err
 	}
 	m.account(p)
 	return nil
+}
+
+// deleteDocuments sends a page of deletes, and waits for the cluster to take it.
+func (m *mirror) deleteDocuments(ctx context.Context, ids []string) error {
+	p := m.newPage()
+	defer p.free()
+	size := 0
+	for _, id := range ids {
+		size += itemCost + rowRoom(id)
+	}
+	if err := p.memory.Grow(ctx, int64(size)); err != nil {
+		return err
+	}
+	for _, id := range ids {
+		p.addDelete(id, "", "")
+	}
+	return m.launch(ctx, p).Wait()
 }
 
 // launch queues a page's requests for the connections. The caller must wait for them.

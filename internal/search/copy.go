@@ -36,13 +36,23 @@ type rowReader struct {
 	encoder *encoder
 }
 
-// addRow adds the cursor's row, and reports whether another follows.
-func (r rowReader) addRow(row string) bool {
-	doc, more, err := r.encoder.encode(r.cursor, row, r.version)
-	if added := r.add(documentID(row), row, doc); err != nil {
-		added.refusal = err.Error()
+// addRow adds the cursor's row, and reports whether another follows. It adds nothing if the page lacks the memory.
+func (r rowReader) addRow(row string) (added, more bool) {
+	if r.makeRoom(rowRoom(row), 0) != nil {
+		return false, true
 	}
-	return more
+	id, start := documentID(row), len(r.lines)
+	r.appendAction("index", id)
+	more, err := r.encoder.encode(r.page, r.cursor, row)
+	if err == nil {
+		r.addItem(item{id: id, row: row, start: start})
+		return true, more
+	}
+	if r.lines = r.lines[:start]; errors.Is(err, errPageEnded) {
+		return false, true
+	}
+	r.addDelete(id, row, err.Error())
+	return true, r.cursor.SeekRow([]byte(row + "\x00"))
 }
 
 // readPage lets fill read a page. The view is closed when it returns, so a stalled cluster pins nothing.
@@ -62,43 +72,52 @@ func (m *mirror) readPage(p *page, fill func(rowReader) (more bool)) (more bool,
 		more = fill(r)
 		return r.cursor.Err()
 	})
+	p.memory.ShrinkTo(p.size())
 	return more, err
 }
 
 // copyPages sends the pages that fill reads, and passes each in turn to taken, unless that is nil.
 // A page is read and queued while the one before is in flight, so the cluster never
 // waits. They may therefore land in either order, and no row may be in two of them.
-func (m *mirror) copyPages(ctx context.Context, fill func(rowReader) (more bool), taken func(*page) error) (err error) {
+func (m *mirror) copyPages(ctx context.Context, fill func(rowReader) (more bool), taken func(*page) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var inFlight []*page
+	p := m.newPage()
 	defer func() {
 		cancel()
 		for _, p := range inFlight {
 			_ = p.requests.Wait() // an earlier error is returned
+			p.free()
 		}
+		p.free()
 	}()
-	for p, more := m.newPage(), true; more || len(inFlight) > 0; {
-		if more && len(inFlight) < pagesInFlight {
-			if more, err = m.readPage(p, fill); err != nil {
+	for {
+		more, err := m.readPage(p, fill)
+		if err != nil {
+			return err
+		}
+		if err := m.mapFields(ctx); err != nil {
+			return err
+		}
+		m.launch(ctx, p)
+		inFlight = append(inFlight, p)
+		// No page is held during a wait for memory: it may be the memory that is needed.
+		for len(inFlight) == pagesInFlight || len(inFlight) > 0 && (!more || p.wanted > 0) {
+			if err = m.finish(ctx, inFlight[0]); err == nil && taken != nil {
+				err = taken(inFlight[0])
+			}
+			inFlight[0].free()
+			if inFlight = slices.Delete(inFlight, 0, 1); err != nil {
 				return err
 			}
-			if err := m.mapFields(ctx); err != nil {
-				return err
-			}
-			m.launch(ctx, p)
-			if inFlight = append(inFlight, p); more {
-				p = m.pageAfter(p)
-			}
-			continue
 		}
-		if err = m.finish(ctx, inFlight[0]); err == nil && taken != nil {
-			err = taken(inFlight[0])
+		if !more {
+			return nil
 		}
-		if inFlight = slices.Delete(inFlight, 0, 1); err != nil {
+		if p, err = m.pageAfter(ctx, p); err != nil {
 			return err
 		}
 	}
-	return nil
 }
 
 // copyRows writes the documents of sorted rows, and deletes those of the rows that are gone.
@@ -109,10 +128,14 @@ func (m *mirror) copyRows(ctx context.Context, rows []string) error {
 			if r.cursor != nil && (!on || string(r.cursor.Row) < row) {
 				on = r.cursor.SeekRow([]byte(row))
 			}
+			var added bool
 			if on && string(r.cursor.Row) == row {
-				on = r.addRow(row)
-			} else {
-				r.add(documentID(row), row, nil)
+				added, on = r.addRow(row)
+			} else if added = r.makeRoom(rowRoom(row), 0) == nil; added {
+				r.addDelete(documentID(row), row, "")
+			}
+			if !added {
+				break
 			}
 		}
 		return len(rows) > 0
@@ -127,14 +150,17 @@ func (m *mirror) copyRange(ctx context.Context, rows rowRange, pages int, taken 
 		}
 		r.cursor.Within([]byte(rows.start), []byte(rows.end))
 		more := r.cursor.First()
-		for more && !r.full() {
-			more = r.addRow(string(r.cursor.Row))
+		for added := true; more && added; {
+			if r.next = string(r.cursor.Row); r.full() {
+				break
+			}
+			added, more = r.addRow(r.next)
 		}
-		if more {
-			r.next = string(r.cursor.Row)
+		if !more {
+			r.next = ""
 		}
 		rows.start, pages = r.next, pages-1
-		return more && pages > 0
+		return more && (pages > 0 || r.wanted > 0)
 	}, taken)
 }
 
@@ -182,11 +208,7 @@ func (m *mirror) purge(ctx context.Context, floor int64, ranges []rowRange) (don
 	if len(ids) > 0 && m.lastPurged == (purged{floor, ids[0]}) {
 		return false, errors.New("a document outlives its delete, so something else writes to the index; delete the index to rebuild it")
 	}
-	p := m.newPage()
-	for _, id := range ids {
-		p.add(id, "", nil)
-	}
-	if err := m.launch(ctx, p).Wait(); err != nil {
+	if err := m.deleteDocuments(ctx, ids); err != nil {
 		return false, err
 	}
 	if m.progress.Written += int64(len(ids)); len(ids) == m.searchOptions.size {

@@ -13,6 +13,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"counterd/base/datum"
 	"counterd/counters/bucket"
 	"counterd/counters/query"
@@ -28,6 +30,11 @@ const (
 	keySize = 256
 	// maxDocumentBytes has room for the largest cell in base64.
 	maxDocumentBytes = 16 << 20
+	// maxEscape is the most bytes that JSON writes for one, and cellRoom covers a cell's family and the end of its document.
+	maxEscape = 6
+	cellRoom  = 4 << 10
+
+	base64Suffix = "@base64"
 )
 
 var errTooWide = fmt.Errorf("the row's document is over the limit of %d MiB", maxDocumentBytes>>20)
@@ -54,8 +61,8 @@ func appendSortKey(dst []byte, row string) []byte {
 func appendString[T string | []byte](dst []byte, text T) []byte {
 	for i := range len(text) {
 		if c := text[i]; c < ' ' || c == '"' || c == '\\' || c >= utf8.RuneSelf {
-			quoted, _ := json.Marshal(string(text)) // a string always encodes
-			return append(dst, quoted...)
+			dst, _ = jsontext.AppendQuote(dst, text) // it reports bytes that are not UTF-8, but writes U+FFFD for them
+			return dst
 		}
 	}
 	return append(append(append(dst, '"'), text...), '"')
@@ -67,8 +74,9 @@ type encoder struct {
 	rollup  *rollup.Stored // nil for a plain table
 	figures *query.RowFigures
 
-	// doc is the document so far, with the object called parent still open.
+	// doc is the lines of a page, which end in the document so far, from start on. The object called parent is still open.
 	doc      []byte
+	start    int
 	parent   string
 	overflow []byte
 	families map[*engine.Family]string
@@ -106,10 +114,11 @@ func newEncoder(t *engine.Table, f *fields) (e *encoder, err error) {
 	return e, err
 }
 
-// encode reads the row that the cursor is on, and reports whether another
-// follows. The document is valid until the next call. An error is the row's own.
-func (e *encoder) encode(c *engine.Cursor, row string, version int64) (doc []byte, more bool, err error) {
-	e.doc, e.parent, e.overflow, e.count = append(e.doc[:0], '{'), "", e.overflow[:0], 0
+// encode appends to a page the document of the row that the cursor is on, and reports whether
+// another row follows. An error is errPageEnded or the row's own. The caller must then cut the page's lines back.
+func (e *encoder) encode(p *page, c *engine.Cursor, row string) (more bool, err error) {
+	e.doc, e.start, e.parent, e.overflow, e.count = append(p.lines, '{'), len(p.lines), "", e.overflow[:0], 0
+	defer func() { p.lines = e.doc }()
 	if utf8.ValidString(row) {
 		e.addText("", "row", typeKeyword, row)
 	} else {
@@ -121,28 +130,86 @@ func (e *encoder) encode(c *engine.Cursor, row string, version int64) (doc []byt
 	for more = true; more && string(c.Row) == row; more = c.Next() {
 		if e.rollup != nil {
 			e.figures.Add(&c.Cell)
-		} else if e.addCell(&c.Cell); len(e.doc)+len(e.overflow) > maxDocumentBytes {
-			return nil, c.SeekRow([]byte(row + "\x00")), errTooWide
+		} else if err := e.addCell(p, &c.Cell); err != nil {
+			return false, err
+		} else if e.size() > maxDocumentBytes {
+			return false, errTooWide
 		}
 	}
 	if e.rollup != nil {
 		if err := e.addRollup(row); err != nil {
-			return nil, more, err
+			return false, err
 		}
 	}
 	e.open("counterd")
-	e.doc = strconv.AppendInt(append(e.doc, `"version":`...), version, 10)
+	e.doc = strconv.AppendInt(append(e.doc, `"version":`...), p.version, 10)
 	e.value = appendSortKey(e.value[:0], row)
 	e.doc = appendString(append(e.doc, `,"key":`...), e.value)
 	if len(e.overflow) > 0 {
+		if err := e.makeRoom(p, len(e.overflow)+cellRoom, 0); err != nil {
+			return false, err
+		}
 		e.doc = append(append(append(e.doc, `,"overflow":[`...), e.overflow[1:]...), ']')
 	}
-	e.doc = append(e.doc, "}}"...)
-	return e.doc, more, nil
+	e.doc = append(e.doc, "}}\n"...)
+	return more, nil
 }
 
-func (e *encoder) addCell(cell *engine.Cell) {
+func (e *encoder) size() int { return len(e.doc) - e.start + len(e.overflow) }
+
+// makeRoom is [page.makeRoom] in the middle of a document.
+func (e *encoder) makeRoom(p *page, n, scratch int) error {
+	p.lines = e.doc
+	err := p.makeRoom(n, scratch+cap(e.overflow))
+	e.doc = p.lines
+	return err
+}
+
+// addLargeCell is addCell for a string or bytes. It learns their size in the document first, and makes no other copy.
+func (e *encoder) addLargeCell(p *page, cell *engine.Cell) error {
+	data, binary := cell.Value.Data, cell.Value.Kind == datum.KindBytes
+	size, t, suffix := base64.StdEncoding.EncodedLen(len(data)), typeKeyword, base64Suffix
+	if !binary {
+		size, t, suffix = escapedLen(data), typeText, ""
+	}
+	if e.size()+size > maxDocumentBytes {
+		return errTooWide
+	}
+	// The cursor holds the cell in memory too.
+	if err := e.makeRoom(p, size+maxEscape*len(cell.Qualifier)+cellRoom, len(data)); err != nil {
+		return err
+	}
+	if e.addName(e.families[cell.Family], cell.Qualifier, suffix, t); binary {
+		e.doc = append(base64.StdEncoding.AppendEncode(append(e.doc, '"'), data), '"')
+	} else {
+		e.doc = appendString(e.doc, data)
+	}
+	return nil
+}
+
+// escapedLen returns the length of UTF-8 text as a JSON string, without the quotes.
+func escapedLen(text []byte) int {
+	n := len(text)
+	for _, c := range text {
+		if c == '"' || c == '\\' || c == '\b' || c == '\f' || c == '\n' || c == '\r' || c == '\t' {
+			n++
+		} else if c < ' ' {
+			n += maxEscape - 1
+		}
+	}
+	return n
+}
+
+func (e *encoder) addCell(p *page, cell *engine.Cell) error {
 	v, suffix := cell.Value, ""
+	if len(v.Data) >= maxKeyword && (v.Kind == datum.KindString || v.Kind == datum.KindBytes) { // too long for e.overflow
+		return e.addLargeCell(p, cell)
+	}
+	if n := maxEscape*(len(cell.Qualifier)+len(v.Data)) + cellRoom; n > cap(e.doc)-len(e.doc) {
+		if err := e.makeRoom(p, n, 0); err != nil {
+			return err
+		}
+	}
 	e.value = v.AppendText(e.value[:0])
 	t := typeText // also for the numbers and times that no field of their type can hold
 	switch v.Kind {
@@ -151,7 +218,7 @@ func (e *encoder) addCell(cell *engine.Cell) {
 	case datum.KindBool:
 		t = typeBoolean
 	case datum.KindBytes:
-		t, suffix = typeKeyword, "@base64"
+		t, suffix = typeKeyword, base64Suffix
 	case datum.KindTime:
 		if year := v.Time().Year(); year >= 1 && year <= 9999 {
 			t = typeDate
@@ -165,6 +232,7 @@ func (e *encoder) addCell(cell *engine.Cell) {
 		}
 	}
 	e.add(e.families[cell.Family], cell.Qualifier, suffix, t)
+	return nil
 }
 
 func (e *encoder) addRollup(row string) error {
@@ -205,10 +273,7 @@ func (e *encoder) addText(parent, name string, t fieldType, text string) {
 
 // add writes e.value as a field of parent. Fields of the document itself come first.
 func (e *encoder) add(parent string, name []byte, suffix string, t fieldType) {
-	e.open(parent)
-	at := e.place(parent, name, suffix, t)
-	e.separate()
-	e.doc = append(append(append(e.doc, '"'), at.path[at.leaf:]...), `":`...)
+	at := e.addName(parent, name, suffix, t)
 	if t == typeLong || t == typeDouble || t == typeBoolean {
 		e.doc = append(e.doc, e.value...)
 	} else {
@@ -217,6 +282,15 @@ func (e *encoder) add(parent string, name []byte, suffix string, t fieldType) {
 	if !at.mapped && len(at.path)+len(e.value) < maxKeyword {
 		e.overflow = appendString(append(e.overflow, ','), append(append(at.path, '='), e.value...))
 	}
+}
+
+// addName writes a field up to its value.
+func (e *encoder) addName(parent string, name []byte, suffix string, t fieldType) *placement {
+	e.open(parent)
+	at := e.place(parent, name, suffix, t)
+	e.separate()
+	e.doc = append(append(append(e.doc, '"'), at.path[at.leaf:]...), `":`...)
+	return at
 }
 
 func (e *encoder) place(parent string, name []byte, suffix string, t fieldType) *placement {

@@ -133,7 +133,7 @@ func TestRestoredServerTakesOverForGood(t *testing.T) {
 	w := newWorld(t)
 	w.start()
 	w.settle()
-	second := &world{remote: w.remote, url: w.url, store: w.store.PowerCut(0)}
+	second := &world{remote: w.remote, url: w.url, store: w.store.PowerCut(0), budget: w.budget}
 	w.must(second.store.StartEpoch())
 	second.writeRows("second", 3, "v")
 	second.start()

@@ -33,6 +33,7 @@ type mirror struct {
 	cluster *cluster
 	log     *slog.Logger
 	pace    time.Duration
+	quota   quota
 	// switching is that of the [Service].
 	switching *sync.Mutex
 
@@ -165,7 +166,8 @@ func (m *mirror) follow(ctx context.Context) (caughtUp bool, err error) {
 	if err := m.ensureFeed(ctx); err != nil {
 		return false, err
 	}
-	p, r := &m.progress, round{others: map[string]struct{}{}}
+	p, r := &m.progress, round{others: map[string]struct{}{}, memory: m.quota.budget.Reserve(), limit: m.quota.roundBytes}
+	defer r.memory.Release()
 	var next engine.FeedPosition
 	var lost bool
 	err = m.read(func(v *engine.View, t *engine.Table) error {

@@ -4,14 +4,15 @@ import (
 	"maps"
 	"slices"
 
+	"counterd/base/memory"
 	"counterd/engine"
 )
 
 // Bounds on the changes that are merged into one round.
 const (
-	roundBytes  = 8 << 20
-	rowOverhead = 48
-	roundRanges = 100
+	maxRoundBytes = 8 << 20
+	rowOverhead   = 48
+	roundRanges   = 100
 )
 
 // round collects the rows and ranges that a stretch of the change feed has touched.
@@ -25,17 +26,24 @@ type round struct {
 	ranges []rowRange
 	// whole is set if any row may have changed.
 	whole bool
+
+	// memory holds size, which may reach limit.
+	memory *memory.Reservation
+	limit  int
 }
 
+// add takes a change, unless the round must end before it.
 func (r *round) add(c *engine.Change) bool {
 	switch {
-	case r.size >= roundBytes || len(r.ranges) == roundRanges:
+	case r.size >= r.limit || len(r.ranges) == roundRanges:
 		return false
 	case c.OnTable():
 		r.whole = true
 		return false
 	case c.Kind == engine.ChangeDeleteRange:
 		r.ranges = append(r.ranges, searchableRange(string(c.Row), string(c.End)))
+	case r.memory.TryGrow(int64(r.size)-r.memory.Used()) != nil:
+		return false // each row is charged after it is added, so a round always has its first
 	default:
 		r.addRow(c.Row)
 	}

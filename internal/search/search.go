@@ -15,6 +15,7 @@ import (
 	"time"
 
 	v1 "counterd/api/counterd/v1"
+	"counterd/base/memory"
 	"counterd/engine"
 	"counterd/internal/config"
 )
@@ -42,6 +43,8 @@ func Load(c *config.Config) (*Setup, error) {
 type Service struct {
 	Engine *engine.Engine
 	Log    *slog.Logger
+	// Budget is charged for the rows and documents on their way to a cluster.
+	Budget *memory.Budget
 	// Pace is the pause that lets changes gather, of which every other wait is a multiple; 100 ms if zero.
 	Pace time.Duration
 
@@ -69,7 +72,7 @@ func (s *Service) Apply(setup *Setup, draft *engine.Draft) error {
 	for _, target := range setup.targets {
 		m := &mirror{
 			engine: s.Engine, cluster: target, pace: cmp.Or(s.Pace, 100*time.Millisecond), switching: &s.switching,
-			log: s.Log.With("index", target.Name, "table", target.Table),
+			log: s.Log.With("index", target.Name, "table", target.Table), quota: newQuota(s.Budget, len(setup.targets)),
 		}
 		mirrors = append(mirrors, m)
 		if err := m.load(); err != nil {

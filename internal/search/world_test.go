@@ -19,6 +19,7 @@ import (
 
 	v1 "counterd/api/counterd/v1"
 	"counterd/base/datum"
+	"counterd/base/memory"
 	"counterd/engine"
 	"counterd/engine/enginetest"
 	"counterd/internal/config"
@@ -42,6 +43,7 @@ type world struct {
 	remote
 	store   *enginetest.Store
 	service *search.Service
+	budget  *memory.Budget
 	url     string
 	fault   atomic.Pointer[fault]
 }
@@ -50,7 +52,7 @@ type world struct {
 type fault func(w http.ResponseWriter, r *http.Request, body []byte) (answered bool)
 
 func newWorld(t *testing.T) *world {
-	w := &world{remote: remote{t, newCluster(t), strings.ToLower(rand.Text())}, store: enginetest.Open(t)}
+	w := &world{remote: remote{t, newCluster(t), strings.ToLower(rand.Text())}, store: enginetest.Open(t), budget: memory.NewBudget(200 << 20)}
 	proxy := httptest.NewServer(w)
 	w.url = proxy.URL
 	t.Cleanup(func() {
@@ -102,7 +104,7 @@ func (w *world) apply(file string) {
 	setup, err := search.Load(c)
 	w.must(err)
 	if w.service == nil || w.service.Engine != w.store.Engine {
-		w.service = &search.Service{Engine: w.store.Engine, Log: slog.New(slog.DiscardHandler), Pace: pace}
+		w.service = &search.Service{Engine: w.store.Engine, Budget: w.budget, Log: slog.New(slog.DiscardHandler), Pace: pace}
 		w.t.Cleanup(w.service.Close)
 	}
 	w.must(w.service.Apply(setup, w.store.Draft()))

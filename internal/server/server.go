@@ -86,7 +86,7 @@ func (s *Server) start() error {
 	s.onClose(s.closeIngest)
 	s.sources = &sources{log: s.options.Log, clock: s.engine.Clock(), pause: min(s.options.TidyPause, 5*time.Second), stopping: s.router.Stopping(), streams: s.ingest}
 	s.onClose(func() error { s.sources.current.Load().close(); return nil })
-	s.search = &search.Service{Engine: s.engine, Log: s.options.Log, Pace: s.options.IndexPace}
+	s.search = &search.Service{Engine: s.engine, Budget: s.budget.Budget, Log: s.options.Log, Pace: s.options.IndexPace}
 	s.onClose(func() error { s.search.Close(); return nil })
 	if err := s.startRecounts(); err != nil {
 		return err
