@@ -102,7 +102,7 @@ func serve(ctx context.Context, options server.Options, started func(*server.Ser
 	}
 	debug.SetMemoryLimit(options.GoMemoryLimit())
 	debug.SetGCPercent(gcPercent)
-	cores.AddSpareThreads()
+	go cores.KeepSpareThreads(ctx)
 	slog.SetDefault(options.Log)
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
