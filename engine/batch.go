@@ -184,14 +184,26 @@ const digestSize = 16
 
 // digest identifies what a write asks for. It is part of the stored format.
 func (w *Write) digest() [digestSize]byte {
-	buf := appendSized(make([]byte, 0, 256), w.Body)
+	var hash xxh3.Hasher
+	buf := make([]byte, 0, 256)
+	// A large field is hashed where it lies.
+	addSized := func(field []byte) {
+		if len(buf)+len(field) <= 4<<10 {
+			buf = appendSized(buf, field)
+			return
+		}
+		_, _ = hash.Write(binary.AppendUvarint(buf, uint64(len(field)))) // it cannot fail
+		_, _ = hash.Write(field)
+		buf = buf[:0]
+	}
+	addSized(w.Body)
 	for i := range w.Ops {
 		op := &w.Ops[i]
 		buf = binary.AppendVarint(append(buf, byte(op.Kind), byte(op.Value.Kind)), op.Delta)
 		for _, text := range [...]string{op.Table, op.Row, op.Family, op.Qualifier, op.End} {
 			buf = appendSized(buf, text)
 		}
-		buf = appendSized(buf, op.Value.Data)
+		addSized(op.Value.Data)
 		for _, n := range [...]*int64{op.Min, op.Max, op.Time} {
 			if n == nil {
 				buf = append(buf, 0)
@@ -200,7 +212,8 @@ func (w *Write) digest() [digestSize]byte {
 			}
 		}
 	}
-	return xxh3.Hash128(buf).Bytes()
+	_, _ = hash.Write(buf)
+	return hash.Sum128().Bytes()
 }
 
 func appendSized[T string | []byte](dst []byte, field T) []byte {

@@ -33,6 +33,12 @@ const (
 	minKeysPerBlock = 16
 )
 
+// startFileWriter waits until the engine has memory for one more writer of a commit's files.
+func (e *Engine) startFileWriter() (done func()) {
+	e.fileWriters <- struct{}{}
+	return func() { <-e.fileWriters }
+}
+
 // cutAt names keys at which a new file begins.
 func (f *bulkFiles) cutAt(keys []string) {
 	slices.Sort(keys)

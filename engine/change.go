@@ -124,7 +124,9 @@ func (l *changeList) seal() {
 	header := appendSized(binary.AppendUvarint(binary.AppendUvarint(nil, l.count), uint64(l.time)), l.table)
 	l.packed = s2.Encode(l.packed[:cap(l.packed)], l.pending)
 	l.chunks, l.size = append(l.chunks, append(header, l.packed...)), l.size+len(l.packed)
-	l.count, l.pending = 0, l.pending[:0]
+	if l.count, l.pending = 0, l.pending[:0]; cap(l.pending) > 4*chunkSize {
+		l.pending, l.packed = nil, nil // they held a large value
+	}
 }
 
 // spill moves the sealed chunks to a scratch file, which discard deletes.
@@ -145,7 +147,7 @@ func (l *changeList) discard() {
 	}
 }
 
-// eachChunk visits the sealed chunks in order.
+// eachChunk visits the sealed chunks in order, and lets go of them.
 func (l *changeList) eachChunk(visit func(chunk []byte)) error {
 	if l.spilled != nil {
 		if err := l.spilled.close(); err != nil {
@@ -159,8 +161,9 @@ func (l *changeList) eachChunk(visit func(chunk []byte)) error {
 			return err
 		}
 	}
-	for _, chunk := range l.chunks {
+	for i, chunk := range l.chunks {
 		visit(chunk)
+		l.chunks[i] = nil
 	}
 	return nil
 }

@@ -31,7 +31,7 @@ type column struct {
 
 func (c *column) cell(t *Table) (cell cellState, known bool) {
 	if c.exists {
-		cell = cellState{kind: datum.KindInt, count: c.count, written: c.written}
+		cell = counterState(c.count, c.written)
 	}
 	return cell, c.cachedAt == t.gate.deletes+1
 }

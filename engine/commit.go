@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/batchrepr"
 
 	"counterd/base/clock"
 	"counterd/base/fault"
@@ -45,6 +46,7 @@ func (e *Engine) Commit(b *Batch) ([]Result, error) {
 	c := commits.Get().(*commit)
 	c.e, c.Batch = e, b
 	results, err := c.run()
+	logged, behind := c.logged, c.behind
 	c.release()
 
 	if err != nil || !b.Async || slices.ContainsFunc(results, func(r Result) bool { return r.Repeated || r.Err != nil }) {
@@ -56,7 +58,25 @@ func (e *Engine) Commit(b *Batch) ([]Result, error) {
 	if e.opts.OnCommit != nil {
 		e.opts.OnCommit(time.Since(start))
 	}
+	if uint64(logged) > e.dbOptions.MemTableSize {
+		e.awaitFlush()
+	}
+	for _, t := range behind {
+		e.sweeper.assist(t)
+	}
 	return results, nil
+}
+
+// awaitFlush waits for Pebble to let go of a batch that is larger than a memtable.
+// Pebble keeps such a batch itself until it is flushed, and the caller's
+// reservation must cover it until then.
+func (e *Engine) awaitFlush() {
+	if flushed, err := e.db.AsyncFlush(); err == nil {
+		select {
+		case <-flushed:
+		case <-time.After(10 * time.Second): // flushes are failing, which stalls later writes
+		}
+	}
 }
 
 // commit is the working state of one batch.
@@ -82,6 +102,10 @@ type commit struct {
 	changes changeList
 	scratch []byte
 	redoKey []byte // if the commit has a redo record
+	// logged is about how many bytes the writes take in Pebble's batch.
+	logged int
+	// behind are the tables whose sweep the commit must assist.
+	behind []*Table
 }
 
 // mention is one use of a key by the batch.
@@ -141,6 +165,7 @@ func (c *commit) run() ([]Result, error) {
 		return nil, err
 	}
 	c.e.reclaimSoon(c.emptied)
+	c.behind = c.e.sweeper.charge(c.slots)
 	return results, nil
 }
 
@@ -192,6 +217,14 @@ func (c *commit) tableOf(op *Op) *Table {
 
 // plan checks the writes and lists the keys to lock.
 func (c *commit) plan(results []Result) error {
+	// Mentions point into keys, so they would keep each array that it outgrew.
+	count, size := len(c.Expect), 0
+	for i := range c.Writes {
+		keys, bytes := c.Writes[i].keySizes()
+		count, size = count+keys, size+bytes
+	}
+	c.keys, c.mentions = slices.Grow(c.keys, size), slices.Grow(c.mentions, count)
+	c.ranks, c.slots = slices.Grow(c.ranks, count), slices.Grow(c.slots, count)
 	for _, expected := range c.Expect {
 		start := len(c.keys)
 		c.keys = append(appendTableID(c.keys, stateID), expected.Key...)
@@ -276,10 +309,9 @@ func (c *commit) evaluate(results []Result, batch *pebble.Batch) error {
 			results[i] = Result{Err: err}
 		}
 	}
-	for _, erased := range c.erased {
-		if err := c.erase(erased, batch); err != nil {
-			return err
-		}
+	c.presize(batch)
+	if err := c.erase(batch); err != nil {
+		return err
 	}
 	c.deferCounters(batch)
 	for i := range c.slots {
@@ -288,8 +320,7 @@ func (c *commit) evaluate(results []Result, batch *pebble.Batch) error {
 		case s.kind == 0:
 			_ = batch.Delete(s.key, nil)
 		default:
-			c.scratch = s.appendStored(c.scratch[:0])
-			_ = batch.Set(s.key, c.scratch, nil)
+			s.setIn(batch, s.key)
 		}
 	}
 	writeState(batch, c.State)
@@ -297,6 +328,24 @@ func (c *commit) evaluate(results []Result, batch *pebble.Batch) error {
 		writeState(batch, c.Settle(results))
 	}
 	return nil
+}
+
+// presize gives a large batch its room at once, since Pebble would double it again and again.
+func (c *commit) presize(batch *pebble.Batch) {
+	const perRecord, large = 32, 256 << 10
+	c.changes.seal()
+	size := c.changes.size + perRecord*len(c.changes.chunks) + pointDeleteBytes(len(c.erased))
+	for i := range c.slots {
+		if s := &c.slots[i]; s.dirty {
+			size += perRecord + len(s.key) + len(s.data)
+		}
+	}
+	for _, erased := range c.erased {
+		size += perRecord + len(erased.start) + len(erased.end)
+	}
+	if c.logged = size; size >= large {
+		_ = batch.SetRepr(make([]byte, batchrepr.HeaderLen, size+size/64)) // an empty batch is valid
+	}
 }
 
 func writeState(batch *pebble.Batch, state []State) {

@@ -25,7 +25,7 @@ type Cursor struct {
 
 	table *Table
 	now   clock.Reading
-	it    iterator
+	it    cellIterator
 	err   error
 
 	key, end, row []byte
@@ -34,7 +34,7 @@ type Cursor struct {
 // Cursor returns a cursor over all of a table, not yet on a cell. Closing the
 // view closes it too.
 func (v *View) Cursor(t *Table) (*Cursor, error) {
-	if err := t.Usable(); err != nil {
+	if err := v.canRead(t); err != nil {
 		return nil, err
 	}
 	start, end := tableSpan(t.id)
@@ -44,7 +44,7 @@ func (v *View) Cursor(t *Table) (*Cursor, error) {
 	}
 	c := &Cursor{table: t, now: v.now, it: it}
 	if pending := pendingOf(v.pending, t); len(pending) > 0 {
-		c.it = &layered{Iterator: it, walk: newSegmentWalk(pending), start: start, end: end}
+		c.it = &layered{iterator: it, walk: newSegmentWalk(pending), start: start, end: end}
 	}
 	v.cursors = append(v.cursors, c)
 	return c, nil

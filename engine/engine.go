@@ -77,8 +77,12 @@ type Engine struct {
 	feed    feed
 	health  health
 	// emptied holds the ranges that have been deleted and may still take space.
-	emptied chan span
-	witness witness
+	emptied   chan span
+	witness   witness
+	snapshots snapshotIters
+	sweeper   sweeper
+	// fileWriters has a slot for each writer of a large commit's sstables.
+	fileWriters chan struct{}
 
 	scratchNames atomic.Uint64
 
@@ -107,6 +111,9 @@ func Open(dir string, opts Options) (*Engine, error) {
 	e := &Engine{opts: opts, dir: dir, emptied: make(chan span, 256)}
 	e.columns.init(opts.Memory/5, opts.OnLockWait)
 	e.pending.init(opts.Memory / 20)
+	e.snapshots.init()
+	e.sweeper.e = e
+	e.fileWriters = make(chan struct{}, max(2, opts.Memory/fileWriterMemory))
 	if err := e.openFolder(); err != nil {
 		return nil, fmt.Errorf("open store %s: %w", dir, err)
 	}
@@ -116,8 +123,9 @@ func Open(dir string, opts Options) (*Engine, error) {
 	ctx, e.stop = context.WithCancel(context.Background())
 	e.users.Go(func() { every(ctx, 200*time.Millisecond, e.housekeep) })
 	e.users.Go(func() { e.maintainPending(ctx) })
+	e.users.Go(func() { e.snapshots.detachAfterFlushes(ctx) })
 	e.users.Go(func() { every(ctx, clockSavePause, func() { _ = e.saveClock() }) }) // after a failure, a restart only trusts the clock later
-	e.users.Go(func() { every(ctx, time.Second, newSweeper(ctx, e).sweepDue) })
+	e.users.Go(func() { every(ctx, time.Second, func() { e.sweeper.sweepDue(ctx) }) })
 	return e, nil
 }
 
@@ -130,6 +138,14 @@ func every(ctx context.Context, period time.Duration, work func()) {
 		case <-ticks:
 			work()
 		}
+	}
+}
+
+// signal wakes the reader of a channel that has room for one, and never waits.
+func signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
 	}
 }
 

@@ -1,6 +1,9 @@
 package engine
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // HoldColumn takes a column's lock as a commit does.
 func (e *Engine) HoldColumn(table, row, column string) (release func()) {
@@ -39,7 +42,15 @@ func (e *Engine) StoredKeys(table string) (n int) {
 }
 
 // SweepNow sweeps every table that needs it, whether due or not.
-func (e *Engine) SweepNow(ctx context.Context) { newSweeper(ctx, e).sweepDue() }
+func (e *Engine) SweepNow(ctx context.Context) {
+	e.sweeper.mu.Lock()
+	for _, t := range append(e.Tables(), requests) {
+		sweep := e.sweeper.of(t)
+		sweep.table, sweep.due, sweep.compactionDue = nil, time.Time{}, time.Time{}
+	}
+	e.sweeper.mu.Unlock()
+	e.sweeper.sweepDue(ctx)
+}
 
 // BulkCells is the size from which runs are committed as files.
 const BulkCells = bulkCells
@@ -70,3 +81,12 @@ func (e *Engine) ScratchFiles() []string {
 	names, _ := e.opts.FS.List(e.path(scratchDir))
 	return names
 }
+
+// DetachLongViews does what follows the flush of a memtable.
+func (e *Engine) DetachLongViews() { e.snapshots.detachAll() }
+
+// PinnedMemtables counts the memtables that have been flushed but are still in memory.
+func (e *Engine) PinnedMemtables() int64 { return e.db.Metrics().MemTable.ZombieCount }
+
+// Digest identifies what a write asks for.
+func (w *Write) Digest() [digestSize]byte { return w.digest() }

@@ -2,28 +2,11 @@ package engine
 
 import (
 	"bytes"
-
-	"github.com/cockroachdb/pebble/v2"
 )
-
-// iterator is what a cursor needs of [pebble.Iterator].
-type iterator interface {
-	First() bool
-	Last() bool
-	Next() bool
-	Prev() bool
-	SeekGE(key []byte) bool
-	SeekLT(key []byte) bool
-	SetBounds(start, end []byte)
-	Key() []byte
-	ValueAndErr() ([]byte, error)
-	Error() error
-	Close() error
-}
 
 // layered is an iterator over stored cells with pending ones merged in.
 type layered struct {
-	*pebble.Iterator
+	iterator
 	walk       *segmentWalk
 	start, end []byte
 
@@ -39,7 +22,7 @@ type layered struct {
 }
 
 func (l *layered) SetBounds(start, end []byte) {
-	l.Iterator.SetBounds(start, end)
+	l.iterator.SetBounds(start, end)
 	l.start, l.end = append(l.start[:0], start...), append(l.end[:0], end...)
 	l.step, l.onStored, l.onPending = 0, false, false
 }
@@ -57,7 +40,7 @@ func (l *layered) SeekGE(key []byte) bool {
 		l.sought = append(l.sought[:0], key...)
 	}
 	l.step = 1
-	return l.settle(l.Iterator.SeekGE(key))
+	return l.settle(l.iterator.SeekGE(key))
 }
 
 func (l *layered) SeekLT(key []byte) bool {
@@ -66,7 +49,7 @@ func (l *layered) SeekLT(key []byte) bool {
 	}
 	l.walk.seek(key, -1)
 	l.step, l.sought = -1, l.sought[:0]
-	return l.settle(l.Iterator.SeekLT(key))
+	return l.settle(l.iterator.SeekLT(key))
 }
 
 func (l *layered) Next() bool {
@@ -98,11 +81,11 @@ func (l *layered) advance() bool {
 	}
 	switch {
 	case !l.onStored:
-		return l.settle(l.Valid())
+		return l.settle(l.iterator.Valid())
 	case l.step > 0:
-		return l.settle(l.Iterator.Next())
+		return l.settle(l.iterator.Next())
 	}
-	return l.settle(l.Iterator.Prev())
+	return l.settle(l.iterator.Prev())
 }
 
 // settle makes the stored or the pending cell current, whichever comes first, or both if they share a key.
@@ -110,7 +93,7 @@ func (l *layered) settle(stored bool) bool {
 	key := l.walk.key
 	l.onStored, l.onPending = stored, key != nil
 	if l.onStored && l.onPending {
-		order := bytes.Compare(l.Iterator.Key(), key) * l.step
+		order := bytes.Compare(l.iterator.Key(), key) * l.step
 		l.onStored, l.onPending = order <= 0, order >= 0
 	} else if l.onPending {
 		// The walk has no bounds. While there is a stored cell, that keeps the result within them.
@@ -123,14 +106,14 @@ func (l *layered) Key() []byte {
 	if l.onPending {
 		return l.walk.key
 	}
-	return l.Iterator.Key()
+	return l.iterator.Key()
 }
 
 func (l *layered) ValueAndErr() ([]byte, error) {
 	if !l.onStored {
 		return l.walk.stored, nil
 	}
-	stored, err := l.Iterator.ValueAndErr()
+	stored, err := l.iterator.ValueAndErr()
 	if err != nil || !l.onPending {
 		return stored, err
 	}

@@ -15,10 +15,44 @@ import (
 
 // cellState is a cell as a commit sees it.
 type cellState struct {
-	kind    datum.Kind // zero if there is no cell
-	count   int64
-	data    []byte // for kinds other than KindInt
-	written int64
+	kind datum.Kind // zero if there is no cell
+	// isCounter says that count holds the value. Of any other, only the width is read.
+	isCounter bool
+	width     int32
+	count     int64
+	data      []byte // of a put, for kinds other than KindInt
+	written   int64
+}
+
+func counterState(count, written int64) cellState {
+	return cellState{kind: datum.KindInt, isCounter: true, count: count, written: written}
+}
+
+func newCellState(v datum.Value, written int64) cellState {
+	if v.Kind == datum.KindInt {
+		return counterState(v.Int(), written)
+	}
+	cell := cellState{kind: v.Kind, isCounter: v.IsCounter(), width: int32(len(v.Data)), data: v.Data, written: written}
+	if cell.isCounter {
+		cell.count, _ = v.Counter()
+	}
+	return cell
+}
+
+// decodeCell returns a stored cell without its data, which may be large, or no cell for nil.
+func decodeCell(stored []byte) (cell cellState) {
+	if stored != nil {
+		cell = newCellState(decodeStored(stored))
+		cell.data = nil
+	}
+	return cell
+}
+
+func (c *cellState) counter() (int64, error) {
+	if !c.isCounter {
+		return 0, datum.NotACounter(c.kind, int(c.width))
+	}
+	return c.count, nil
 }
 
 func (c *cellState) appendStored(dst []byte) []byte {
@@ -26,6 +60,18 @@ func (c *cellState) appendStored(dst []byte) []byte {
 		dst = binary.AppendVarint(dst, c.count)
 	}
 	return dst
+}
+
+// setIn writes the cell straight into a batch's buffer.
+func (c *cellState) setIn(batch *pebble.Batch, key []byte) {
+	var room [1 + 2*binary.MaxVarintLen64]byte
+	head := *c
+	head.data = nil
+	stored := head.appendStored(room[:0])
+	op := batch.SetDeferred(len(key), len(stored)+len(c.data))
+	copy(op.Key, key)
+	copy(op.Value[copy(op.Value, stored):], c.data)
+	_ = op.Finish()
 }
 
 // slot is one locked key of a commit.
@@ -36,6 +82,7 @@ type slot struct {
 	column *column
 	slotState
 	deferred bool // written to the redo record
+	existed  bool // a read found a stored cell, expired or not
 	// deletes is the table's delete count when a read missed the cache.
 	deletes uint64
 }
@@ -99,8 +146,7 @@ func (c *commit) runWrite(w *Write, earlier []Result, result *Result) (err error
 		}
 		if c.alive(receipt) {
 			result.Repeated = true
-			_, err := decodeReceipt(receipt.data, w, result.Values)
-			return err
+			return c.repeat(receipt, w, result.Values)
 		}
 	}
 	var idle []int // operations that changed nothing
@@ -124,6 +170,21 @@ func (c *commit) runWrite(w *Write, earlier []Result, result *Result) (err error
 		}
 	}
 	return nil
+}
+
+// repeat gives a write the values in the receipt of its first run.
+func (c *commit) repeat(receipt *slot, w *Write, values []int64) error {
+	data := receipt.data
+	if !receipt.dirty {
+		stored, err := c.read(receipt.key)
+		if err != nil {
+			return err
+		}
+		value, _ := decodeStored(stored)
+		data = value.Data
+	}
+	_, err := decodeReceipt(data, w, values)
+	return err
 }
 
 func (c *commit) runOp(op *Op, value *int64) (changed bool, err error) {
@@ -160,13 +221,9 @@ func (c *commit) add(s *slot, op *Op) (int64, error) {
 	if alive && written < c.Time.Now { // a write that is applied late must not shorten the cell's life
 		written = max(written, min(s.written, c.Time.Now))
 	}
-	switch {
-	case !alive:
-	case s.kind == datum.KindInt:
-		before = s.count
-	default:
+	if alive {
 		var err error
-		if before, err = (datum.Value{Kind: s.kind, Data: s.data}).Counter(); err != nil {
+		if before, err = s.counter(); err != nil {
 			return 0, fmt.Errorf("%s: %w", op.place(), err)
 		}
 	}
@@ -177,15 +234,8 @@ func (c *commit) add(s *slot, op *Op) (int64, error) {
 	if !fits {
 		return 0, fault.OutOfRange.Errorf("%s is %d: adding %d would overflow an int64", op.place(), before, op.Delta)
 	}
-	c.set(s, cellState{kind: datum.KindInt, count: after, written: written})
+	c.set(s, counterState(after, written))
 	return after, nil
-}
-
-func newCellState(v datum.Value, written int64) cellState {
-	if v.Kind == datum.KindInt {
-		return cellState{kind: datum.KindInt, count: v.Int(), written: written}
-	}
-	return cellState{kind: v.Kind, data: v.Data, written: written}
 }
 
 func (c *commit) put(s *slot, v datum.Value, written int64) { c.set(s, newCellState(v, written)) }
@@ -205,21 +255,12 @@ func (c *commit) load(s *slot) error {
 		return nil
 	}
 	if cell, known := s.column.cell(s.table); known {
-		s.cellState, s.known = cell, true
+		s.cellState, s.known, s.existed = cell, true, cell.kind != 0
 		return nil
 	}
 	stored, err := c.read(s.key)
-	s.cellState, s.known = decodeCell(stored), err == nil
+	s.cellState, s.known, s.existed = decodeCell(stored), err == nil, stored != nil
 	return err
-}
-
-// decodeCell returns a copy of a stored cell, or no cell for nil.
-func decodeCell(stored []byte) (cell cellState) {
-	if stored != nil {
-		cell = newCellState(decodeStored(stored))
-		cell.data = bytes.Clone(cell.data)
-	}
-	return cell
 }
 
 // publish shows an applied commit to readers of the column cache, all at once.
@@ -279,20 +320,30 @@ func (c *commit) deleteSpan(op *Op) {
 	}
 }
 
-// erase deletes a span's stored cells: one by one if they are few, because
-// many small range deletes slow every read.
-func (c *commit) erase(erased span, batch *pebble.Batch) error {
+// pointDeleteBytes is how many bytes of keys a commit may delete one by one, given its number of spans.
+func pointDeleteBytes(spans int) int { return min(spans*16<<10, 1<<20) + spans*128 }
+
+// erase deletes the stored cells of the commit's spans: one by one while they
+// are few, because many small range deletes slow every read.
+func (c *commit) erase(batch *pebble.Batch) error {
 	const few = 256
-	if err := c.openReader(); err != nil {
-		return err
-	}
-	it := c.reader
-	for n, more := 0, it.SeekGE(erased.start); more && bytes.Compare(it.Key(), erased.end) < 0; n, more = n+1, it.Next() {
-		if n == few {
-			c.emptied = append(c.emptied, erased)
-			return batch.DeleteRange(it.Key(), erased.end, nil)
+	room := pointDeleteBytes(len(c.erased))
+	for _, erased := range c.erased {
+		if err := c.openReader(); err != nil {
+			return err
 		}
-		_ = batch.Delete(it.Key(), nil)
+		it := c.reader
+		for n, more := 0, it.SeekGE(erased.start); more && bytes.Compare(it.Key(), erased.end) < 0; n, more = n+1, it.Next() {
+			if room -= len(it.Key()); n == few || room < 0 {
+				c.emptied = append(c.emptied, erased)
+				_ = batch.DeleteRange(erased.start, erased.end, nil)
+				break
+			}
+			_ = batch.Delete(it.Key(), nil)
+		}
+		if err := it.Error(); err != nil {
+			return err
+		}
 	}
-	return it.Error()
+	return nil
 }

@@ -17,6 +17,13 @@ import (
 // outside the Go heap, and so outside Go's memory limit, in a build with cgo.
 func PebbleMemory(memory int64) int64 { return memory * 7 / 10 }
 
+// The engine runs one compaction, and one writer of a large commit's files, for
+// so many bytes of [Options.Memory]. Each holds a few MiB of blocks and indexes.
+const (
+	compactionMemory = 20 << 20
+	fileWriterMemory = 8 << 20
+)
+
 func (e *Engine) pebbleOptions() *pebble.Options {
 	opts := &pebble.Options{
 		FS:                 e.opts.FS,
@@ -33,13 +40,14 @@ func (e *Engine) pebbleOptions() *pebble.Options {
 		L0StopWritesThreshold: 48,
 		LBaseMaxBytes:         256 << 20,
 		CompactionConcurrencyRange: func() (int, int) {
-			return 1, max(1, cores.Count/2)
+			return 1, max(1, min(cores.Count/2, int(e.opts.Memory/compactionMemory)))
 		},
 		// Space under a range delete comes back only after it is flushed.
 		FlushDelayDeleteRange: 5 * time.Second,
 		EventListener: &pebble.EventListener{
 			DataCorruption:  func(info pebble.DataCorruptionInfo) { e.setCorrupt(info.Details) },
 			BackgroundError: e.backgroundError,
+			FlushEnd:        func(pebble.FlushInfo) { signal(e.snapshots.flushed) },
 		},
 	}
 	// Row blocks are a fifth cheaper than columnar ones to write and compact.

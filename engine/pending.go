@@ -144,10 +144,7 @@ func (c *commit) applyPending(batch *pebble.Batch, size, maxBytes int) error {
 		c.publish(seqNum)
 		p.numbered++
 		p.list.Store(new(append(slices.Clip(p.current()), cells)))
-		select {
-		case p.wake <- struct{}{}:
-		default:
-		}
+		signal(p.wake)
 	})
 }
 

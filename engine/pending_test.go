@@ -79,7 +79,11 @@ func TestPendingRunsMatchAMap(t *testing.T) {
 
 // wander moves a cursor at random, beside an index into the sorted rows.
 func wander(t *testing.T, s *enginetest.Store, want map[string]int64, random *rand.Rand, anyRow func() string) {
-	v, err := s.View()
+	open := s.View
+	if random.IntN(2) == 0 {
+		open = func() (*engine.View, error) { return s.LongView("rollup") }
+	}
+	v, err := open()
 	noError(t, err)
 	defer v.Close()
 	table, err := v.Table("rollup")
@@ -89,6 +93,9 @@ func wander(t *testing.T, s *enginetest.Store, want map[string]int64, random *ra
 	rows, at, on := slices.Sorted(maps.Keys(want)), 0, false
 	for range 30 {
 		row, move := anyRow(), random.IntN(12)
+		if random.IntN(3) == 0 {
+			s.DetachLongViews()
+		}
 		place, _ := slices.BinarySearch(rows, row)
 		switch {
 		case move == 0:

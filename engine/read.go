@@ -40,9 +40,13 @@ func (r *CounterRef) Resolve(t *Table) (f *Family, qualifier string, err error) 
 func (r *CounterRef) Count(v datum.Value) (int64, error) {
 	count, err := v.Counter()
 	if err != nil {
-		return 0, fmt.Errorf("column %.100q of row %.100q: %w", r.Column, r.Row, err)
+		return 0, r.wrap(err)
 	}
 	return count, nil
+}
+
+func (r *CounterRef) wrap(err error) error {
+	return fmt.Errorf("column %.100q of row %.100q: %w", r.Column, r.Row, err)
 }
 
 // ReadError is an error about one of several counters.
@@ -94,12 +98,10 @@ func (e *Engine) ReadCounters(refs []CounterRef, visit func(i int, count int64, 
 		switch s := &r.slots[i]; {
 		case s.kind == 0 || s.family.expired(s.written, now):
 			visit(i, 0, false)
-		case s.kind == datum.KindInt:
-			visit(i, s.count, true)
 		default:
-			count, err := refs[i].Count(datum.Value{Kind: s.kind, Data: s.data})
+			count, err := s.counter()
 			if err != nil {
-				return &ReadError{i, err}
+				return &ReadError{i, refs[i].wrap(err)}
 			}
 			visit(i, count, true)
 		}
@@ -122,6 +124,11 @@ func (r *counterRead) readCache(e *Engine, refs []CounterRef) (err error) {
 	defer e.schema.RUnlock()
 	tables := e.catalog.Load()
 	r.seqNum = tables.seqNum
+	size := 0
+	for i := range refs {
+		size += refs[i].keySize()
+	}
+	r.keys, r.slots = slices.Grow(r.keys, size), slices.Grow(r.slots, len(refs))
 	var t *Table
 	for i := range refs {
 		ref := &refs[i]
@@ -191,7 +198,7 @@ func (r *counterRead) readMissed(e *Engine) error {
 		if c := e.columns.find(s.key); c.pins == 0 && c.seqNum <= r.seqNum && s.deletes == s.table.gate.deletes {
 			c.remember(s.table, s.cellState, r.seqNum)
 		}
+		e.columns.evict() // at each step, since the keys may be many times the cache's size
 	}
-	e.columns.evict()
 	return nil
 }

@@ -47,17 +47,17 @@ const (
 // deferCounters adds the commit's redo record to batch, if it should have one.
 func (c *commit) deferCounters(batch *pebble.Batch) {
 	deferrable := func(s *slot) bool { return s.dirty && s.kind == datum.KindInt && s.table.Owner == "" }
-	counters, hasDeferred, blocked := 0, false, false
+	counters, size, hasDeferred, blocked := 0, 0, false, false
 	for i := range c.slots {
 		s := &c.slots[i]
 		if deferrable(s) {
-			counters++
+			counters, size = counters+1, size+len(s.key)
 		}
 		if s.dirty && s.column.deferred.Load() {
 			hasDeferred, blocked = true, blocked || !deferrable(s)
 		}
 	}
-	if blocked || counters > maxDeferred || len(c.erased) > 0 || c.hasRuns() {
+	if blocked || counters > maxDeferred || size > maxDeferredBytes || len(c.erased) > 0 || c.hasRuns() {
 		if hasDeferred {
 			c.e.writeBack()
 		}
@@ -120,7 +120,7 @@ func (e *Engine) writeBackLocked() {
 	var key, stored []byte
 	for _, rank := range r.ranks {
 		c := r.columns[rank.index]
-		cell := cellState{kind: datum.KindInt, count: c.count, written: c.written}
+		cell := counterState(c.count, c.written)
 		key, stored = append(key[:0], c.key...), cell.appendStored(stored[:0])
 		_ = batch.Set(key, stored, nil)
 	}

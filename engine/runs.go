@@ -156,6 +156,7 @@ func (c *commit) writeRuns(all *bulkFiles) error {
 	writers.SetLimit(RunWriters)
 	for i, runs := range tasks {
 		writers.Go(func() (err error) {
+			defer c.e.startFileWriter()()
 			files := bulkFiles{e: c.e}
 			for k := 0; k < len(runs) && err == nil; k++ {
 				err = errors.Join(c.emit(runs[k], files.merge, c.addMerge), files.finish())

@@ -126,6 +126,7 @@ func (s *Spill) write(runs []Run) (files []string, err error) {
 
 // compact merges files until there are few enough to open at once.
 func (s *Spill) compact() error {
+	defer s.e.startFileWriter()()
 	for len(s.files) > spillFanIn {
 		n := min(len(s.files)-spillFanIn+1, spillFanIn)
 		w := s.e.newScratchWriter()
@@ -178,6 +179,7 @@ func (e *Engine) mergeScratch(paths []string, visit func(key, stored []byte) err
 // writeSpill writes the commit's spill and runs as sstables. The spill keeps
 // the same cells, so that a commit that fails can be tried again.
 func (c *commit) writeSpill(out *bulkFiles) error {
+	defer c.e.startFileWriter()()
 	s := c.Spill
 	latest, err := s.write(c.Runs)
 	if err != nil {

@@ -65,6 +65,8 @@ type tableGate struct {
 	// deletes counts those deletes, and invalidates what the column cache knew before.
 	// It is written under both the gate and columnLocks.mu.
 	deletes uint64
+
+	sweep tableSweep
 }
 
 // ID identifies the table's contents: a truncate or a replace gives a new one,

@@ -3,6 +3,7 @@ package engine
 import (
 	"bytes"
 	"errors"
+	"fmt"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -10,11 +11,34 @@ import (
 	"counterd/base/datum"
 )
 
+// iterator is what a view needs of [pebble.Iterator].
+type iterator interface {
+	cellIterator
+	SeekPrefixGE(key []byte) bool
+	Valid() bool
+	Value() []byte
+}
+
+// cellIterator is what a cursor needs of it.
+type cellIterator interface {
+	First() bool
+	Last() bool
+	Next() bool
+	Prev() bool
+	SeekGE(key []byte) bool
+	SeekLT(key []byte) bool
+	SetBounds(start, end []byte)
+	Key() []byte
+	ValueAndErr() ([]byte, error)
+	Error() error
+	Close() error
+}
+
 // pointReads uses bloom filters on every level, which Pebble's Get does not.
 var pointReads = &pebble.IterOptions{UseL6Filters: true}
 
 // seekExact returns a key's value, or nil if it has none.
-func seekExact(it *pebble.Iterator, key []byte) ([]byte, error) {
+func seekExact(it iterator, key []byte) ([]byte, error) {
 	if !it.SeekPrefixGE(key) {
 		return nil, it.Error()
 	}
@@ -22,20 +46,26 @@ func seekExact(it *pebble.Iterator, key []byte) ([]byte, error) {
 }
 
 // View is the store at one durable instant. It takes no column locks, but pins
-// memory and files until it is closed.
+// memory and files until it is closed; see [Engine.LongView].
 type View struct {
 	e       *Engine
 	catalog *catalog
-	it      *pebble.Iterator
+	it      iterator
 	pending []*pendingCells
-	merger  cellMerger
-	now     clock.Reading
-	key     []byte
-	cursors []*Cursor
+	// plainOnly is set if the view has dropped its pending runs.
+	plainOnly bool
+	merger    cellMerger
+	now       clock.Reading
+	key       []byte
+	cursors   []*Cursor
 }
 
 // View returns the store as it is now. It includes every commit that has returned.
 func (e *Engine) View() (*View, error) {
+	return e.openView(func() (iterator, error) { return e.db.NewIter(pointReads) })
+}
+
+func (e *Engine) openView(open func() (iterator, error)) (*View, error) {
 	if err := e.enter(); err != nil {
 		return nil, err
 	}
@@ -43,7 +73,7 @@ func (e *Engine) View() (*View, error) {
 	e.log.order.Lock()
 	seqNum := e.log.issued.Load()
 	e.writeBackLocked()
-	it, err := e.db.NewIter(pointReads)
+	it, err := open()
 	pending := e.pending.current()
 	e.log.order.Unlock()
 	v := &View{e: e, catalog: e.catalog.Load(), it: it, pending: pending, now: e.clock.Read()}
@@ -78,10 +108,17 @@ func (v *View) Table(name string) (*Table, error) { return v.catalog.table(name)
 // Tables returns all tables in order of name, hidden ones too.
 func (v *View) Tables() []*Table { return v.catalog.sorted() }
 
+func (v *View) canRead(t *Table) error {
+	if v.plainOnly && t.Owner != "" {
+		return fmt.Errorf("a long view of a plain table cannot read %q, which has an owner", t.Name)
+	}
+	return t.Usable()
+}
+
 // Get returns a cell's value and the time of its last write. The value has no
 // kind if there is no such cell, and is valid until the view's next read.
 func (v *View) Get(t *Table, row string, f *Family, qualifier string) (value datum.Value, written int64, err error) {
-	if err := t.Usable(); err != nil {
+	if err := v.canRead(t); err != nil {
 		return datum.Value{}, 0, err
 	}
 	v.key = appendCellKey(v.key[:0], t, row, f, qualifier)
@@ -136,6 +173,9 @@ func (v *View) EachState(prefix string, visit func(key string, value []byte) err
 	return errors.Join(err, it.Close())
 }
 
-func (v *View) iterate(start, end []byte) (*pebble.Iterator, error) {
-	return v.it.Clone(pebble.CloneOptions{IterOptions: &pebble.IterOptions{LowerBound: start, UpperBound: end}})
+func (v *View) iterate(start, end []byte) (iterator, error) {
+	if long, isLong := v.it.(*snapshotIter); isLong {
+		return long.within(start, end), nil
+	}
+	return v.it.(*pebble.Iterator).Clone(pebble.CloneOptions{IterOptions: &pebble.IterOptions{LowerBound: start, UpperBound: end}})
 }

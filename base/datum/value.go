@@ -116,17 +116,26 @@ func (v Value) Uniques() (n int64, estimated bool) {
 	return set.Count()
 }
 
-// Counter reads a value that increments can add to: an int64, or eight raw bytes as in HBase.
+// IsCounter reports whether increments can add to the value: an int64, or eight raw bytes as in HBase.
+func (v Value) IsCounter() bool { return v.Kind == KindInt || v.Kind == KindBytes && len(v.Data) == 8 }
+
+// Counter reads a value that increments can add to.
 func (v Value) Counter() (int64, error) {
 	switch {
 	case v.Kind == KindInt:
 		return v.Int(), nil
-	case v.Kind == KindBytes && len(v.Data) == 8:
+	case v.IsCounter():
 		return int64(binary.BigEndian.Uint64(v.Data)), nil
-	case v.Kind == KindSpoilt:
-		return 0, ErrSpoilt
 	}
-	return 0, fault.Precondition.Errorf("Field is not a long, it's %d bytes wide (type %s)", len(v.Data), v.Kind)
+	return 0, NotACounter(v.Kind, len(v.Data))
+}
+
+// NotACounter is the error of [Value.Counter] for a value of this kind and width.
+func NotACounter(kind Kind, width int) error {
+	if kind == KindSpoilt {
+		return ErrSpoilt
+	}
+	return fault.Precondition.Errorf("Field is not a long, it's %d bytes wide (type %s)", width, kind)
 }
 
 // AppendText appends the value as text; bytes come out in base64.

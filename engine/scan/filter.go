@@ -1,10 +1,12 @@
 package scan
 
 import (
+	"context"
 	"slices"
 	"strings"
 
 	"counterd/base/fault"
+	"counterd/base/memory"
 	"counterd/engine"
 )
 
@@ -40,7 +42,7 @@ type node struct {
 	children []*node
 	any      bool // OR rather than AND
 
-	ranges  rowRanges // no row outside these can pass
+	ranges  rowRanges // no row outside these can pass; its parent takes them over
 	verdict verdict   // on the current row
 }
 
@@ -92,11 +94,14 @@ func (n *node) passes(cell *engine.Cell) bool {
 
 // compiler checks a filter against its table and the limits.
 type compiler struct {
+	ctx        context.Context
 	view       *engine.View
 	table      *engine.Table
 	parts      int
 	regexBytes int
 }
+
+func (c *compiler) reserve(bytes int) error { return memory.From(c.ctx).Grow(c.ctx, int64(bytes)) }
 
 func (c *compiler) compile(f *Filter, depth int) (*node, error) {
 	all := &node{ranges: allRows}
@@ -105,6 +110,9 @@ func (c *compiler) compile(f *Filter, depth int) (*node, error) {
 	}
 	if c.parts++; c.parts > MaxFilterParts || depth > MaxFilterDepth {
 		return nil, fault.Limit.Errorf("the filter is over the limit of %d parts, nested %d deep", MaxFilterParts, MaxFilterDepth)
+	}
+	if err := c.reserve(partMemory); err != nil {
+		return nil, err
 	}
 	tests, err := c.tests(f)
 	if err != nil {
@@ -120,7 +128,7 @@ func (c *compiler) compile(f *Filter, depth int) (*node, error) {
 			tests = append(tests, child)
 		} else {
 			either.children = append(either.children, child)
-			either.ranges = append(either.ranges, child.ranges...)
+			either.ranges, child.ranges = append(either.ranges, child.ranges...), nil
 		}
 	}
 	if len(f.Any) > 0 {
@@ -131,7 +139,7 @@ func (c *compiler) compile(f *Filter, depth int) (*node, error) {
 		return tests[0], nil
 	}
 	for _, test := range tests {
-		all.ranges = all.ranges.intersect(test.ranges)
+		all.ranges, test.ranges = all.ranges.intersect(test.ranges), nil
 	}
 	all.children = tests
 	return all, nil

@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/big"
 	"regexp"
+	"regexp/syntax"
 
 	"counterd/base/datum"
 	"counterd/base/fault"
@@ -63,6 +64,9 @@ const (
 )
 
 func (c *compiler) bytesTest(m *Match) (func(subject []byte) bool, error) {
+	if err := c.reserve(matchMemory + 3*len(m.Operand)); err != nil {
+		return nil, err
+	}
 	op, operand := m.Op, []byte(m.Operand)
 	switch {
 	case m.By == Binary:
@@ -82,15 +86,33 @@ func (c *compiler) bytesTest(m *Match) (func(subject []byte) bool, error) {
 	if c.regexBytes += len(operand); c.regexBytes > MaxRegexBytes {
 		return nil, fault.Limit.Errorf("the filter's regular expressions are over the limit of %d bytes in all", MaxRegexBytes)
 	}
-	pattern, err := regexp.Compile("(?s)" + m.Operand) // as in HBase, a dot matches a line break
+	pattern, err := c.compileRegex("(?s)" + m.Operand) // as in HBase, a dot matches a line break
 	if err != nil {
-		return nil, fault.Invalid.Errorf("%w", err)
+		return nil, err
 	}
 	return func(subject []byte) bool { return pattern.Match(subject) == (op == Equal) }, nil
 }
 
+// compileRegex reserves memory before each step, since a short pattern can expand to many MiB.
+func (c *compiler) compileRegex(pattern string) (*regexp.Regexp, error) {
+	if err := c.reserve(parseMemory(pattern)); err != nil {
+		return nil, err
+	}
+	parsed, err := syntax.Parse(pattern, syntax.Perl)
+	if err != nil {
+		return nil, fault.Invalid.Errorf("%w", err)
+	}
+	if err := c.reserve(programMemory(parsed)); err != nil {
+		return nil, err
+	}
+	return regexp.Compile(pattern)
+}
+
 func (c *compiler) valueTest(m *Match) (func(datum.Value) bool, error) {
 	if m.By == Number {
+		if err := c.reserve(numberMemory); err != nil {
+			return nil, err
+		}
 		return numberTest(m)
 	}
 	match, err := c.bytesTest(m)

@@ -56,6 +56,7 @@ type Spec struct {
 type Visit func(cell *engine.Cell, startsRow bool) error
 
 // Run visits the cells that spec selects, and returns how many rows they were in.
+// It adds what the compiled spec takes to the context's memory reservation.
 func Run(ctx context.Context, view *engine.View, table *engine.Table, spec Spec, visit Visit) (rows int64, err error) {
 	s := &scanner{Spec: spec, ctx: ctx, table: table, visit: visit, lastTime: math.MaxInt64}
 	ranges, err := s.prepare(view)
@@ -122,10 +123,13 @@ func (s *scanner) prepare(view *engine.View) (ranges rowRanges, err error) {
 	case s.MaxTime != nil:
 		s.lastTime = max(*s.MaxTime, 0) - 1
 	}
+	compiler := compiler{ctx: s.ctx, view: view, table: s.table}
+	if err := compiler.reserve(s.listMemory()); err != nil {
+		return nil, err
+	}
 	if s.columns, err = newColumnSet(s.table, s.Columns); err != nil {
 		return nil, err
 	}
-	compiler := compiler{view: view, table: s.table}
 	if s.filter, err = compiler.compile(s.Filter, 0); err != nil {
 		return nil, err
 	}
