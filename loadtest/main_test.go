@@ -168,6 +168,7 @@ func TestMisuse(t *testing.T) {
 		"ingets":                `no scenario is called "ingets"`,
 		"--peers redis":         `no peer is called "redis"`,
 		"--rounds 0":            "at least 1",
+		"--expiry 1s":           "at least 2s",
 		"--server 127.0.0.1:1":  "--topic and --table",
 		"--brokers 127.0.0.1:1": "needs --server",
 		"--print-config":        "needs --topic",

@@ -52,7 +52,7 @@ func stalledExports(ctx context.Context, t *trial) error {
 }
 
 func heavyQueries(ctx context.Context, t *trial) error {
-	scores := ranking{groups: min(5*t.Groups, 999_999)}
+	scores := ranking{groups: 2 * t.Groups}
 	if err := scores.serve(ctx, t); err != nil {
 		return err
 	}
@@ -82,7 +82,7 @@ func heavyQueries(ctx context.Context, t *trial) error {
 	go func() { _ = crowd.Wait() }() // which ends the context; the error is read below
 
 	// The loop is open, so a stall counts against every query that it holds up.
-	cheap, err := pace.Open(ended, 50, func(int) error {
+	cheap, err := pace.Open(ended, 20, func(int) error {
 		return t.mustServe("one-cell query", func() error {
 			return scores.query(ctx, c, &v1.QueryRequest{
 				Rollup: rankingRollup, GroupBy: []string{"key"}, Counters: []string{"points"},

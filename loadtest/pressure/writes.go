@@ -142,10 +142,11 @@ func planTrack(c *call) (int, func(context.Context) error) {
 }
 
 func planTrackEach(c *call) (int, func(context.Context) error) {
-	const mostItems = 262_144 // in an event; here, in the whole call
+	// The most items in an event, which here bounds the whole call too, and the most bytes that they may expand to.
+	const mostItems, mostBytes, itemOverhead = 262_144, 32 << 20, 128
 	items := c.number(mostItems)
 	events := c.number(min(mostItems/items, c.expanded/items/eventOverhead, c.wire/2/eventOverhead))
-	length := c.size(min(longestGroup, c.expanded/(events*items), c.wire/4/events))
+	length := c.size(min(longestGroup, mostBytes/(items+2)-itemOverhead, c.expanded/(events*items), c.wire/4/events))
 	return 2 * events * (length + 8*items + eventOverhead), func(ctx context.Context) error {
 		return c.track(ctx, events, length, items, `,"items":`+numberList(items))
 	}
