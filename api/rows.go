@@ -34,9 +34,7 @@ const (
 type rowBuilder struct {
 	keysOnly bool
 	rows     []*v1.Row
-	// size is about that of the rows on the wire, and memory that in memory.
-	size   int
-	memory int64
+	footprint
 	// reserved is how much of the call's reservation is for this builder.
 	reserved int64
 
@@ -45,6 +43,12 @@ type rowBuilder struct {
 	messages []*v1.Cell
 	// recent holds the name last seen at each place in a row. Rows tend to have the same columns.
 	recent []columnName
+}
+
+// footprint is about what some cells take on the wire, and in memory.
+type footprint struct {
+	size   int
+	memory int64
 }
 
 type columnName struct {
@@ -67,12 +71,12 @@ func (b *rowBuilder) reset() {
 	for _, cell := range b.cells {
 		cell.Column, cell.ColumnBytes, cell.Value, cell.stringValue.StringValue = "", nil, nil, ""
 	}
-	b.rows, b.cells, b.messages, b.size, b.memory = b.rows[:0], b.cells[:0], b.messages[:0], 0, 0
+	b.rows, b.cells, b.messages, b.footprint = b.rows[:0], b.cells[:0], b.messages[:0], footprint{}
 }
 
-// footprint returns what a cell adds to the builder's size and memory.
-func (b *rowBuilder) footprint(cell *engine.Cell, startsRow bool) (size int, memory int64) {
-	size, memory = len(cell.Family.Name)+1+len(cell.Qualifier), cellMemory
+// with returns the builder's footprint once a cell is added.
+func (b *rowBuilder) with(cell *engine.Cell, startsRow bool) footprint {
+	size, memory := len(cell.Family.Name)+1+len(cell.Qualifier), cellMemory
 	if startsRow || len(b.rows) == 0 {
 		size, memory = size+len(cell.Row), memory+rowMemory
 	}
@@ -85,13 +89,12 @@ func (b *rowBuilder) footprint(cell *engine.Cell, startsRow bool) (size int, mem
 	default:
 		size, memory = size+len(cell.Value.Data), memory+boxMemory
 	}
-	return size + cellOverhead, memory + int64(size)
+	return footprint{b.size + size + cellOverhead, b.memory + memory + int64(size)}
 }
 
-// shortfall returns how much more than is reserved the builder needs to add a cell, and to be encoded.
-func (b *rowBuilder) shortfall(cell *engine.Cell, startsRow bool) int64 {
-	size, memory := b.footprint(cell, startsRow)
-	return b.memory + memory + codec.EncodeMemory(b.size+size) - b.reserved
+// shortfall returns how much more than is reserved the builder needs to reach a footprint, and to be encoded.
+func (b *rowBuilder) shortfall(next footprint) int64 {
+	return next.memory + codec.EncodeMemory(next.size) - b.reserved
 }
 
 func (b *rowBuilder) last() *v1.Row {
@@ -111,19 +114,22 @@ func (b *rowBuilder) position(partial bool) scan.Position {
 	return position
 }
 
-// extend appends a message to list. It reuses one from before a reset, if there is any.
+// extend appends a message to list. It reuses one from before a reset if there
+// is any, and otherwise allocates several at once.
 func extend[T any](list []*T) ([]*T, *T) {
-	if len(list) < cap(list) && list[:len(list)+1][len(list)] != nil {
-		list = list[:len(list)+1]
-	} else {
-		list = append(list, new(T))
+	n := len(list)
+	if n == cap(list) || list[:n+1][n] == nil {
+		messages := make([]T, min(n/8+1, 64))
+		for i := range messages {
+			list = append(list, &messages[i])
+		}
 	}
-	return list, list[len(list)-1]
+	return list[:n+1], list[:n+1][n]
 }
 
-func (b *rowBuilder) add(cell *engine.Cell, startsRow bool) error {
-	size, memory := b.footprint(cell, startsRow)
-	b.size, b.memory = b.size+size, b.memory+memory
+// add adds a cell, for which [rowBuilder.with] has returned next.
+func (b *rowBuilder) add(cell *engine.Cell, startsRow bool, next footprint) error {
+	b.footprint = next
 	row := b.last()
 	if startsRow || row == nil {
 		b.rows, row = extend(b.rows)

@@ -42,12 +42,13 @@ func (s *TableService) Get(ctx context.Context, request *v1.GetRequest) (*v1.Get
 			if rows.size > maxGetBytes {
 				return fault.Limit.Errorf("the row is over the limit of %d MiB for Get; name its columns, or use Scan", maxGetBytes>>20)
 			}
-			more := rows.shortfall(cell, startsRow)
+			next := rows.with(cell, startsRow)
+			more := rows.shortfall(next)
 			if err := reservation.TryGrow(more); err != nil {
 				return err
 			}
 			rows.reserved += more
-			return rows.add(cell, startsRow)
+			return rows.add(cell, startsRow, next)
 		})
 		if err == nil {
 			reply.Cells = rows.last().GetCells()

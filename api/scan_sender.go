@@ -36,34 +36,31 @@ type scanSender struct {
 
 // add is a [scan.Visit]. A full message is sent only now, since this cell tells whether its last row is whole.
 func (s *scanSender) add(cell *engine.Cell, startsRow bool) error {
-	if s.filling.size >= scanMessageBytes || !s.tryMakeRoom(cell, startsRow) {
+	// The scan's cursor also holds the value, in the block that it pins.
+	next, pinned := s.filling.with(cell, startsRow), int64(len(cell.Value.Data))
+	if more := s.filling.shortfall(next) + pinned; s.filling.size >= scanMessageBytes || more > 0 && !s.tryGrow(more) {
 		if err := s.send(!startsRow); err != nil {
 			return err
 		}
-		if err := s.makeRoom(cell); err != nil {
+		next = s.filling.with(cell, startsRow)
+		if err := s.makeRoom(next, pinned); err != nil {
 			return err
 		}
 	}
-	return s.filling.add(cell, startsRow)
+	return s.filling.add(cell, startsRow, next)
 }
 
-// shortfall counts a value twice, since the scan's cursor pins the block that it is in.
-func (s *scanSender) shortfall(cell *engine.Cell, startsRow bool) int64 {
-	return s.filling.shortfall(cell, startsRow) + int64(len(cell.Value.Data))
-}
-
-func (s *scanSender) tryMakeRoom(cell *engine.Cell, startsRow bool) bool {
-	more := s.shortfall(cell, startsRow)
-	if more > 0 && !growMessage(s.reservation, more) {
-		return false
+func (s *scanSender) tryGrow(more int64) bool {
+	grown := growMessage(s.reservation, more)
+	if grown {
+		s.filling.reserved += more
 	}
-	s.filling.reserved += max(more, 0)
-	return true
+	return grown
 }
 
 // makeRoom reserves for the first cell of a message. If it has to wait, it gives back all that it can first.
-func (s *scanSender) makeRoom(cell *engine.Cell) error {
-	if s.tryMakeRoom(cell, true) {
+func (s *scanSender) makeRoom(next footprint, pinned int64) error {
+	if more := s.filling.shortfall(next) + pinned; more <= 0 || s.tryGrow(more) {
 		return nil
 	}
 	if err := s.awaitSent(); err != nil {
@@ -71,7 +68,7 @@ func (s *scanSender) makeRoom(cell *engine.Cell) error {
 	}
 	s.discard(s.filling)
 	s.discard(s.sending)
-	s.filling.reserved = s.shortfall(cell, true)
+	s.filling.reserved = s.filling.shortfall(next) + pinned
 	return s.reservation.Grow(s.ctx, s.filling.reserved)
 }
 

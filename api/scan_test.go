@@ -20,7 +20,7 @@ import (
 )
 
 // putWideRow returns "row column" for each cell that it writes.
-func putWideRow(t *testing.T, c *client.Client, row string, cells, valueSize int) (written []string) {
+func putWideRow(t testing.TB, c *client.Client, row string, cells, valueSize int) (written []string) {
 	t.Helper()
 	put := &v1.PutRequest{Table: "t", RowBytes: []byte(row)}
 	value := &v1.Cell_StringValue{StringValue: strings.Repeat("v", valueSize)}
@@ -196,4 +196,15 @@ func BenchmarkScan(b *testing.B) {
 		}
 	}
 	b.ReportMetric(float64(b.N*rows*columns)/b.Elapsed().Seconds(), "cells/s")
+}
+
+// BenchmarkGetWideRow counts the work of both the server and the client.
+func BenchmarkGetWideRow(b *testing.B) {
+	s := servertest.Start(b, plainTable)
+	putWideRow(b, s.Client, "r", 20_000, 8)
+	for b.Loop() {
+		if _, err := s.Tables.Get(b.Context(), &v1.GetRequest{Table: "t", Row: "r"}); err != nil {
+			b.Fatal(err)
+		}
+	}
 }

@@ -20,15 +20,18 @@ const (
 	extraForHTTP2    = 28 << 10
 )
 
-// longIdle is how long a connection must have been idle to be closed for the sake
-// of a waiting call. Closing one that its client is about to use fails that client's call.
+// longIdle is how long a connection should have been idle before it is closed.
+// Closing one that its client is about to use fails that client's call.
 const longIdle = time.Second
 
 // connections charges the budget for the open connections, and keeps them within
-// half of it. The one that has been idle for longest makes way for a new one, so
+// a part of it. The one that has been idle for longest makes way for a new one, so
 // clients that only hold connections lock nobody out.
 type connections struct {
 	share *memory.Share
+	limit int64
+	// crowded is set while a new connection waits for room.
+	crowded atomic.Bool
 
 	mu   sync.Mutex
 	open map[net.Conn]*connection
@@ -40,13 +43,14 @@ type connection struct {
 	memory    int64
 	idleSince time.Time
 	place     *list.Element // in idle, or nil
-	isHTTP2   atomic.Bool
+	// used is set by its first request, which shows its protocol.
+	used atomic.Bool
 }
 
 type connectionKey struct{}
 
 func newConnections(budget *memory.Budget) *connections {
-	return &connections{share: budget.Share(0), open: map[net.Conn]*connection{}}
+	return &connections{share: budget.Share(0), limit: budget.Size() * 5 / 8, open: map[net.Conn]*connection{}}
 }
 
 // plain returns the connection beneath any TLS. Closing that never waits for the client.
@@ -57,30 +61,48 @@ func plain(conn net.Conn) net.Conn {
 	return conn
 }
 
-// add is an [http.Server.ConnContext].
+// add is an [http.Server.ConnContext]. While it waits for room, further connections wait in the kernel.
 func (c *connections) add(ctx context.Context, conn net.Conn) context.Context {
-	added, size := &connection{Conn: plain(conn)}, int64(connectionMemory)
+	added := &connection{Conn: plain(conn), memory: connectionMemory + extraForHTTP2}
 	if added.Conn != conn {
-		size += extraForTLS
+		added.memory += extraForTLS
 	}
+	for start := time.Now(); !c.makeRoom(added.memory) && time.Since(start) < longIdle; time.Sleep(time.Millisecond) {
+		c.crowded.Store(true)
+	}
+	c.crowded.Store(false)
+
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.open[added.Conn] = added
 	c.setIdle(added, true)
-	c.charge(added, size) // which closes the new one, if all others are busy
+	c.share.Add(added.memory)
+	c.closeIdle(c.limit, time.Now()) // the new one, if all others are busy
 	return context.WithValue(ctx, connectionKey{}, added)
 }
 
-// noteHTTP2 charges for HTTP/2, which shows only in a connection's requests.
-func (c *connections) noteHTTP2(request *http.Request) {
+func (c *connections) makeRoom(size int64) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closeIdle(c.limit-size, time.Now().Add(-longIdle))
+	return c.share.Used()+size <= c.limit
+}
+
+// noteRequest corrects the charge for a connection that turns out to be HTTP/1. If others
+// are waiting for room, it tells the client to close this one, which fails no call.
+func (c *connections) noteRequest(w http.ResponseWriter, request *http.Request) {
+	if c.crowded.Load() {
+		w.Header().Set("Connection", "close")
+	}
 	conn, _ := request.Context().Value(connectionKey{}).(*connection)
-	if conn == nil || conn.isHTTP2.Load() || conn.isHTTP2.Swap(true) {
+	if request.ProtoMajor == 2 || conn == nil || conn.used.Swap(true) {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.open[conn.Conn] != nil {
-		c.charge(conn, extraForHTTP2)
+		conn.memory -= extraForHTTP2
+		c.share.Add(-extraForHTTP2)
 	}
 }
 
@@ -114,12 +136,6 @@ func (c *connections) giveWay(ctx context.Context) {
 }
 
 // The caller of the methods below holds mu.
-
-func (c *connections) charge(conn *connection, size int64) {
-	conn.memory += size
-	c.share.Add(size)
-	c.closeIdle(c.share.Budget().Size()/2, time.Now())
-}
 
 // closeIdle closes connections that have been idle since a time or longer, until all take no more than limit.
 func (c *connections) closeIdle(limit int64, since time.Time) {

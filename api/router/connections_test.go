@@ -7,16 +7,23 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
-	"counterd/base/memory"
+	"connectrpc.com/connect"
+
+	v1 "counterd/api/counterd/v1"
+	rpc "counterd/api/counterd/v1/counterdv1connect"
 )
 
+const unusedConnection = connectionMemory + extraForHTTP2
+
 func TestIdleConnectionsMakeWayAndCallsDoNot(t *testing.T) {
+	t.Parallel()
 	const maxConnections = 32
 	f := start(t, 10, time.Minute, func(r *Router) {
-		r.connections = newConnections(memory.NewBudget(2 * (maxConnections*connectionMemory + extraForHTTP2)))
+		r.connections.limit = maxConnections * unusedConnection
 	})
 	replies := make(chan error, 2)
 	for _, http2 := range []bool{false, true} {
@@ -74,8 +81,26 @@ func TestIdleConnectionsGiveWayToALargeCall(t *testing.T) {
 		}
 		defer conn.Close()
 	}
-	eventually(t, "they are charged", func() bool { return f.config.Budget.Used() == idle*connectionMemory })
+	eventually(t, "they are charged", func() bool { return f.config.Budget.Used() == idle*unusedConnection })
 	if err := f.config.Budget.Reserve().Grow(t.Context(), f.config.Budget.Largest()); err != nil {
 		t.Error(err)
 	}
+}
+
+func TestMoreCallersThanConnectionsAllSucceed(t *testing.T) {
+	f := start(t, 100, time.Minute, func(r *Router) { r.connections.limit = 4 * unusedConnection })
+	var callers sync.WaitGroup
+	for range 20 {
+		callers.Go(func() {
+			client := &http.Client{Transport: &http.Transport{}}
+			defer client.CloseIdleConnections()
+			for range 20 {
+				if _, err := rpc.NewCounterServiceClient(client, "http://"+f.address).Increment(t.Context(), &v1.IncrementRequest{}); connect.CodeOf(err) != connect.CodeUnimplemented {
+					t.Errorf("a call did not reach its handler: %v", err)
+					return
+				}
+			}
+		})
+	}
+	callers.Wait()
 }

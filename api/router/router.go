@@ -188,9 +188,7 @@ func (r *Router) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 	defer r.serving.RUnlock()
-	if request.ProtoMajor == 2 {
-		r.connections.noteHTTP2(request)
-	}
+	r.connections.noteRequest(w, request)
 	m := r.methods[request.URL.Path]
 	if m == nil {
 		if strings.HasPrefix(request.URL.Path, "/counterd.") {

@@ -28,8 +28,9 @@ type Budget struct {
 	used        atomic.Int64
 	arrivals    atomic.Int64
 
-	// queued is len(queue), so that the usual case needs no lock.
+	// queued is len(queue), and head the arrival of its first, so that the usual case needs no lock.
 	queued atomic.Int32
+	head   atomic.Int64
 	mu     sync.Mutex
 	// queue is in the order in which the calls began. If a call went to its back
 	// for each step, many would take a first step and leave no room for a second.
@@ -118,8 +119,14 @@ func (b *Budget) grant() {
 		close(w.granted)
 		return true
 	})
+	if len(b.queue) > 0 {
+		b.head.Store(b.queue[0].arrival)
+	}
 	b.queued.Store(int32(len(b.queue)))
 }
+
+// waitsAhead reports whether a call that began before r is waiting.
+func (b *Budget) waitsAhead(r *Reservation) bool { return b.Contended() && b.head.Load() < r.arrival }
 
 // wait takes more bytes for r once it is its turn.
 func (b *Budget) wait(ctx context.Context, r *Reservation, more int64) error {

@@ -87,8 +87,8 @@ func TestCallsAreServedInTheOrderThatTheyBegan(t *testing.T) {
 		first, hog := hold(t, b, mib), hold(t, b, 20*mib)
 		second := grow(t.Context(), b.Reserve(), 15*mib)
 		third := grow(t.Context(), b.Reserve(), mib)
-		if next := grow(t.Context(), first, mib); len(next) == 0 || len(second)+len(third) > 0 {
-			t.Fatalf("served: %d of the first, %d of the second, %d of the third", len(next), len(second), len(third))
+		if err := first.TryGrow(mib); err != nil || len(second)+len(third) > 0 {
+			t.Fatalf("the first gives %v, and %d later ones were served", err, len(second)+len(third))
 		}
 		hog.Release()
 		if err := errors.Join(<-second, <-third); err != nil || b.Contended() {

@@ -66,9 +66,9 @@ func (r *Reservation) tryGrow(n int64) bool {
 	}
 	if r.used+n > r.held {
 		b, more := r.budget, r.used+n-r.held
-		if ahead := max(more, r.held/8); b.tryGrow(r, ahead, b.Contended()) {
+		if ahead := max(more, r.held/8); b.tryGrow(r, ahead, b.waitsAhead(r)) {
 			r.held += ahead
-		} else if b.tryGrow(r, more, b.Contended()) {
+		} else if b.tryGrow(r, more, b.waitsAhead(r)) {
 			r.held += more
 		} else {
 			return false
@@ -79,9 +79,9 @@ func (r *Reservation) tryGrow(n int64) bool {
 }
 
 // GrowIfSpare reserves n more bytes that the call can do without, and reports
-// whether it has. It does so only while half of the budget is free.
+// whether it has. It does so only while half of the budget is free and no call waits.
 func (r *Reservation) GrowIfSpare(n int64) bool {
-	return r == nil || r.budget.Used()+n <= r.budget.large/2 && r.tryGrow(n)
+	return r == nil || !r.budget.Contended() && r.budget.Used()+n <= r.budget.large/2 && r.tryGrow(n)
 }
 
 // Grow reserves n more bytes, and waits its turn for them. It refuses at once what
