@@ -82,8 +82,8 @@ func limits(ctx context.Context, t *trial) error {
 		return err
 	}
 	s := t.server
-	m := &mix{trial: t, stock: newStock(t.Groups), ways: dialWays(s), inFlight: semaphore.NewWeighted(192 << 20)}
-	if err := m.stock.load(ctx, s); err != nil {
+	m := &mix{trial: t, ways: dialWays(s), inFlight: semaphore.NewWeighted(192 << 20)}
+	if err := m.load(ctx, t); err != nil {
 		return err
 	}
 	// The server is stopped meanwhile, so that the whole backlog is before it when the calls begin.

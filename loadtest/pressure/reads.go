@@ -5,6 +5,7 @@ package pressure
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -21,6 +22,8 @@ type stock struct {
 	scores ranking
 	// audiences is the number of groups with a unique, each of audienceSize users.
 	audiences int
+	// largeCells are the lengths of the strings in the large row.
+	largeCells []int
 }
 
 const (
@@ -30,24 +33,32 @@ const (
 	audienceSize = 600 // too many for an exact unique, so each is a whole sketch
 )
 
-// largeCells are the lengths of the strings in the large row, which is nearly the most that Get returns.
-var largeCells = []int{1 << 20, 4 << 20, maxValue}
-
 var stockConfig = config{
 	tables:  "  stock: {families: [c], feed: true}\n  watched: {families: [c], feed: true}\n",
 	streams: rankingConfig.streams + "  audiences: {}\n",
 	rollups: rankingConfig.rollups + "  reach: {stream: audiences, each: users, by: [region, key], counters: {users: {unique: users}}}\n",
 }
 
-func newStock(groups int) stock {
-	return stock{ranking{groups: groups, keyLength: 100}, max(1, groups/50)}
-}
-
-func (k stock) load(ctx context.Context, s *rig.Server) error {
-	for i, length := range largeCells {
-		if _, err := s.Tables.Put(ctx, &v1.PutRequest{Table: stockTable, Row: largeRow, Cells: []*v1.Cell{stringCell(wideColumn(i), length)}}); err != nil {
-			return fmt.Errorf("put a string of %d bytes: %w", length, err)
+func (k *stock) load(ctx context.Context, t *trial) error {
+	s := t.server
+	k.scores, k.audiences = ranking{groups: t.Groups, keyLength: 100}, max(1, t.Groups/50)
+	// Together these are nearly the most that Get returns. A server with little memory may refuse the longer ones.
+	for _, length := range []int{1 << 20, 4 << 20, maxValue} {
+		if err := t.mayRefuse("Put", promptAlone, func() error {
+			cell := stringCell(wideColumn(len(k.largeCells)), length)
+			_, err := s.Tables.Put(ctx, &v1.PutRequest{Table: stockTable, Row: largeRow, Cells: []*v1.Cell{cell}})
+			if err == nil {
+				k.largeCells = append(k.largeCells, length)
+			} else {
+				t.Note("at --memory %dMiB, a Put of %d MiB failed: %v", t.Memory, length>>20, err)
+			}
+			return err
+		}); err != nil {
+			return err
 		}
+	}
+	if len(k.largeCells) == 0 {
+		return errors.New("a Put of 1 MiB must succeed")
 	}
 	users := numberList(audienceSize)
 	return cmp.Or(putWideRow(ctx, s, stockTable), k.scores.load(ctx, s), load(ctx, s, "audiences", k.audiences, func(i int) string {
@@ -71,7 +82,7 @@ func planGetCounters(c *call) (int, func(context.Context) error) {
 func sumBelow(n int) int64 { return int64(n) * int64(n-1) / 2 }
 
 func planGetText(c *call) (int, func(context.Context) error) {
-	times := c.number(c.expanded / largeCells[0])
+	times := c.number(c.expanded / c.largeCells[0])
 	return 0, func(ctx context.Context) error {
 		return getText(ctx, c.Clients, &v1.GetCounterRequest{Table: stockTable, Row: largeRow, Column: wideColumn(0)}, times)
 	}
@@ -83,7 +94,7 @@ func planGetWide(c *call) (int, func(context.Context) error) {
 
 // largeColumns draws the first few columns of the large row, and returns their bytes too.
 func (c *call) largeColumns() (columns []string, bytes int) {
-	for i, length := range largeCells[:c.size(min(len(largeCells), c.wire>>20))] {
+	for i, length := range c.largeCells[:c.size(min(len(c.largeCells), c.wire>>20))] {
 		columns, bytes = append(columns, wideColumn(i)), bytes+length
 	}
 	return columns, bytes
@@ -234,8 +245,8 @@ func planExport(c *call) (int, func(context.Context) error) {
 // planWatch reads the first changes of the feed, which are the large cells and then the wide row, and hangs up.
 func planWatch(c *call) (int, func(context.Context) error) {
 	wide, pause := c.number(maxItems), c.pauses()
-	want := cellSum{int64(len(largeCells) + wide), sumBelow(wide)}
-	for _, length := range largeCells {
+	want := cellSum{int64(len(c.largeCells) + wide), sumBelow(wide)}
+	for _, length := range c.largeCells {
 		want.sum += int64(length)
 	}
 	return maxValue, func(ctx context.Context) error {
