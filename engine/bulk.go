@@ -50,7 +50,8 @@ func (f *bulkFiles) ready(key []byte) bool {
 	table := binary.BigEndian.Uint32(key)
 	cut := table != f.table || len(key)*minKeysPerBlock > f.blockSize
 	for len(f.cuts) > 0 && string(key) >= f.cuts[0] {
-		f.cuts, cut = f.cuts[1:], true
+		// Pebble keeps the first and last key of each file in memory, so long keys share files.
+		f.cuts, cut = f.cuts[1:], cut || f.blockSize == blockSize
 	}
 	if f.current != nil && !cut && f.current.Raw().EstimatedSize() < bulkFileSize {
 		return f.err == nil
@@ -67,7 +68,7 @@ func (f *bulkFiles) ready(key []byte) bool {
 	for options.BlockSize < len(key)*minKeysPerBlock {
 		options.BlockSize *= 2
 	}
-	options.IndexBlockSize = options.BlockSize
+	options.IndexBlockSize = max(options.IndexBlockSize, options.BlockSize)
 	f.paths, f.table, f.blockSize = append(f.paths, path), table, options.BlockSize
 	f.current = sstable.NewWriter(objstorageprovider.NewFileWritable(file), options)
 	return true

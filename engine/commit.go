@@ -46,7 +46,7 @@ func (e *Engine) Commit(b *Batch) ([]Result, error) {
 	c := commits.Get().(*commit)
 	c.e, c.Batch = e, b
 	results, err := c.run()
-	logged, behind := c.logged, c.behind
+	size, behind := c.size, c.behind
 	c.release()
 
 	if err != nil || !b.Async || slices.ContainsFunc(results, func(r Result) bool { return r.Repeated || r.Err != nil }) {
@@ -58,25 +58,11 @@ func (e *Engine) Commit(b *Batch) ([]Result, error) {
 	if e.opts.OnCommit != nil {
 		e.opts.OnCommit(time.Since(start))
 	}
-	if uint64(logged) > e.dbOptions.MemTableSize {
-		e.awaitFlush()
-	}
+	e.cleanUpAfter(size)
 	for _, t := range behind {
 		e.sweeper.assist(t)
 	}
 	return results, nil
-}
-
-// awaitFlush waits for Pebble to let go of a batch that is larger than a memtable.
-// Pebble keeps such a batch itself until it is flushed, and the caller's
-// reservation must cover it until then.
-func (e *Engine) awaitFlush() {
-	if flushed, err := e.db.AsyncFlush(); err == nil {
-		select {
-		case <-flushed:
-		case <-time.After(10 * time.Second): // flushes are failing, which stalls later writes
-		}
-	}
 }
 
 // commit is the working state of one batch.
@@ -102,8 +88,7 @@ type commit struct {
 	changes changeList
 	scratch []byte
 	redoKey []byte // if the commit has a redo record
-	// logged is about how many bytes the writes take in Pebble's batch.
-	logged int
+	size    commitSize
 	// behind are the tables whose sweep the commit must assist.
 	behind []*Table
 }
@@ -337,13 +322,15 @@ func (c *commit) presize(batch *pebble.Batch) {
 	size := c.changes.size + perRecord*len(c.changes.chunks) + pointDeleteBytes(len(c.erased))
 	for i := range c.slots {
 		if s := &c.slots[i]; s.dirty {
-			size += perRecord + len(s.key) + len(s.data)
+			if size += perRecord + len(s.key) + len(s.data); len(s.data) > max(c.size.largest, blockSize) {
+				c.size.largest, c.size.largestKey = len(s.data), bytes.Clone(s.key)
+			}
 		}
 	}
 	for _, erased := range c.erased {
 		size += perRecord + len(erased.start) + len(erased.end)
 	}
-	if c.logged = size; size >= large {
+	if c.size.bytes = size; size >= large {
 		_ = batch.SetRepr(make([]byte, batchrepr.HeaderLen, size+size/64)) // an empty batch is valid
 	}
 }

@@ -80,6 +80,7 @@ type Engine struct {
 	emptied   chan span
 	witness   witness
 	snapshots snapshotIters
+	large     largeValues
 	sweeper   sweeper
 	// fileWriters has a slot for each writer of a large commit's sstables.
 	fileWriters chan struct{}

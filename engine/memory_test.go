@@ -202,3 +202,15 @@ func TestSpillHoldsLittleMemory(t *testing.T) {
 		}
 	}
 }
+
+// A compaction holds one value of each sublevel.
+func TestLargeValuesDoNotPileUpInLevelZero(t *testing.T) {
+	s := openHits(t)
+	for range 12 {
+		wantValues(t, s, "", []int64{0}, putOp("r", "pv:a", datum.BytesValue(make([]byte, 3<<20))))
+		stats, err := s.Stats()
+		if noError(t, err); stats.ReadAmplification > 5 {
+			t.Fatalf("a read looks in %d levels and sublevels", stats.ReadAmplification)
+		}
+	}
+}

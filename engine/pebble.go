@@ -24,6 +24,8 @@ const (
 	fileWriterMemory = 8 << 20
 )
 
+const blockSize = 8 << 10
+
 func (e *Engine) pebbleOptions() *pebble.Options {
 	opts := &pebble.Options{
 		FS:                 e.opts.FS,
@@ -52,12 +54,15 @@ func (e *Engine) pebbleOptions() *pebble.Options {
 	}
 	// Row blocks are a fifth cheaper than columnar ones to write and compact.
 	opts.Experimental.EnableColumnarBlocks = func() bool { return false }
-	opts.TargetFileSizes[0] = 8 << 20
 	for i := range opts.Levels {
+		// A file's writer holds its index, which with long keys is most of the file.
+		opts.TargetFileSizes[i] = min(8<<20<<i, max(e.opts.Memory/4, 4<<20))
 		opts.Levels[i] = pebble.LevelOptions{
-			BlockSize:    8 << 10,
-			FilterPolicy: bloom.FilterPolicy(10),
-			Compression:  func() *sstable.CompressionProfile { return sstable.SnappyCompression },
+			BlockSize: blockSize,
+			// Readers hold the top of an index whole, which has a key for each of these.
+			IndexBlockSize: 256 << 10,
+			FilterPolicy:   bloom.FilterPolicy(10),
+			Compression:    func() *sstable.CompressionProfile { return sstable.SnappyCompression },
 		}
 	}
 	// Level 0 is soon rewritten.
