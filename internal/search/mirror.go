@@ -132,6 +132,8 @@ func (m *mirror) generation(ctx context.Context, succeeded func()) error {
 // read calls work with a view of the store and the table, which is nil if it does not exist.
 // work must not call the cluster, or a stall would pin the view.
 func (m *mirror) read(work func(*engine.View, *engine.Table) error) error {
+	m.quota.readers <- struct{}{}
+	defer func() { <-m.quota.readers }()
 	v, err := m.engine.View()
 	if err != nil {
 		return err

@@ -16,6 +16,8 @@ const (
 	maxPageBytes = bulkConnections << 20
 	// itemCost is the memory that an item takes beside its lines, with its part of a reply.
 	itemCost = 192
+	// budgetPerReader is several times the largest cell.
+	budgetPerReader = 64 << 20
 )
 
 // quota is how much of the budget one index may use.
@@ -25,18 +27,22 @@ type quota struct {
 	pageBytes, roundBytes int
 	// largestPage is the most memory that a page may take for one large row.
 	largestPage int64
+	// readers is shared, and has a slot for each index that may read the store at once. The
+	// store loads a cell or a change whole, before its size is known and can be charged.
+	readers chan struct{}
 }
 
 // newQuota divides about a third of the budget among the indexes. So those whose
 // cluster has stalled, and which hold all their pages, hold up no other work.
 func newQuota(budget *memory.Budget, indexes int) quota {
 	const least = 16 << 10
-	each := int(budget.Largest() / int64(indexes))
+	each := int(budget.Largest() / int64(max(indexes, 1)))
 	return quota{
 		budget:      budget,
 		pageBytes:   min(max(each/24, least), maxPageBytes),
 		roundBytes:  min(max(each/8, least), maxRoundBytes),
 		largestPage: budget.Largest() - budget.Largest()/8, // beside the rounds
+		readers:     make(chan struct{}, max(budget.Largest()/budgetPerReader, 1)),
 	}
 }
 

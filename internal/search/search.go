@@ -69,10 +69,11 @@ func (s *Service) Apply(setup *Setup, draft *engine.Draft) error {
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())
 	var mirrors []*mirror
+	quota := newQuota(s.Budget, len(setup.targets))
 	for _, target := range setup.targets {
 		m := &mirror{
 			engine: s.Engine, cluster: target, pace: cmp.Or(s.Pace, 100*time.Millisecond), switching: &s.switching,
-			log: s.Log.With("index", target.Name, "table", target.Table), quota: newQuota(s.Budget, len(setup.targets)),
+			log: s.Log.With("index", target.Name, "table", target.Table), quota: quota,
 		}
 		mirrors = append(mirrors, m)
 		if err := m.load(); err != nil {
