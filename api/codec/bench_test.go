@@ -2,6 +2,7 @@ package codec
 
 import (
 	"fmt"
+	"io"
 	"strconv"
 	"testing"
 
@@ -67,4 +68,22 @@ func BenchmarkJSON(b *testing.B) {
 		run("size/proto", func() error { _, err := decodedSize(binary, into); return err })
 		run("read/proto", func() error { proto.Reset(into); return unmarshalProto(binary, into) })
 	}
+}
+
+// BenchmarkLargeProto shows what it costs to encode a message in pieces, and not in one buffer.
+func BenchmarkLargeProto(b *testing.B) {
+	m := new(v1.GetResponse)
+	for i := range 100_000 {
+		m.Cells = append(m.Cells, &v1.Cell{Column: fmt.Sprint("f:", i), Timestamp: 1 << 40, Value: &v1.Cell_IntValue{IntValue: 1}})
+	}
+	b.Run("pieces", func(b *testing.B) {
+		for b.Loop() {
+			_, _ = Proto{}.Encode(nil, m, io.Discard)
+		}
+	})
+	b.Run("whole", func(b *testing.B) {
+		for b.Loop() {
+			_, _ = Proto{}.Marshal(m)
+		}
+	})
 }
