@@ -788,7 +788,7 @@ type ExportRow struct {
 	Values []string `protobuf:"bytes,1,rep,name=values,proto3" json:"values,omitempty"`
 	// The places of the values that are missing, rather than empty.
 	Missing []int32 `protobuf:"varint,2,rep,packed,name=missing,proto3" json:"missing,omitempty"`
-	// As the rollup's table spells a row.
+	// As it stands in the row keys of the rollup's table.
 	Key           string `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
