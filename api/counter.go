@@ -24,8 +24,7 @@ type CounterService struct {
 	Engine  *engine.Engine
 	Ingest  *ingest.Service
 	Sources Sources
-
-	queries querySlots
+	Queries *query.Runner
 }
 
 // GetCounter implements CounterService.

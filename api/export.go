@@ -11,6 +11,7 @@ import (
 
 	v1 "counterd/api/counterd/v1"
 	"counterd/base/fault"
+	"counterd/base/memory"
 	"counterd/counters/bucket"
 	"counterd/counters/owned"
 	"counterd/counters/query"
@@ -40,27 +41,22 @@ func (s *FileService) ExportRollup(ctx context.Context, request *v1.ExportRollup
 			return err
 		}
 	}
-	if err := s.exports.acquire(ctx); err != nil {
-		return err
-	}
-	defer s.exports.free.Release(1)
-
 	progress := s.Sources.Progress(source)
 	view, err := s.Engine.View()
 	if err != nil {
 		return err
 	}
 	defer view.Close()
-	x := &rollupExport{stream: stream, keys: request.Keys, reply: new(v1.ExportRollupResponse)}
+	x := &rollupExport{ctx: ctx, queries: s.Queries, stream: stream, keys: request.Keys, reply: new(v1.ExportRollupResponse)}
 	if x.rollup, x.table, err = rollup.Find(view, q.Rollup); err != nil {
 		return err
 	}
 	x.reply.Zone = cmp.Or(q.Zone, x.rollup.Def.Zone, "UTC")
 	var result *query.Result
 	if request.Scan != nil {
-		result, err = x.scanned(ctx, view, q, request.Scan)
+		result, err = x.scanned(view, q, request.Scan)
 	} else {
-		result, err = x.queried(ctx, view, q)
+		result, err = x.queried(view, q)
 	}
 	if err != nil {
 		return err
@@ -80,19 +76,23 @@ func (s *FileService) ExportRollup(ctx context.Context, request *v1.ExportRollup
 
 // rollupExport turns rows into the messages of a reply.
 type rollupExport struct {
-	stream *connect.ServerStream[v1.ExportRollupResponse]
-	rollup *rollup.Stored
-	table  *engine.Table
-	keys   bool
+	ctx     context.Context
+	queries *query.Runner
+	stream  *connect.ServerStream[v1.ExportRollupResponse]
+	rollup  *rollup.Stored
+	table   *engine.Table
+	keys    bool
 	// shape names the columns, once they have been described. sized adds one for the bucket's size.
 	shape *query.Result
 	sized bool
 
-	reply     *v1.ExportRollupResponse
-	size      int
-	waited    time.Duration
-	estimated []bool
-	// time spells the last row's bucket.
+	reply *v1.ExportRollupResponse
+	size  int
+	// used is about the memory of its rows, and reserved the most that has been.
+	used, reserved int64
+	waited         time.Duration
+	estimated      []bool
+	// time is the text of the last row's bucket.
 	start time.Time
 	time  string
 }
@@ -102,13 +102,13 @@ func (x *rollupExport) note(format string, args ...any) {
 }
 
 // queried exports the rows of a query.
-func (x *rollupExport) queried(ctx context.Context, view *engine.View, q query.Query) (*query.Result, error) {
+func (x *rollupExport) queried(view *engine.View, q query.Query) (*query.Result, error) {
 	if len(q.GroupBy) == 0 {
 		q.GroupBy = x.rollup.Def.By
 	}
 	q.Every = cmp.Or(q.Every, x.rollup.Sizes[0].String())
 	size, _ := bucket.ParseSize(q.Every) // the q refuses a bad one
-	result, err := query.Stream(ctx, view, q, func(result *query.Result, row *query.Row) error {
+	result, err := x.queries.Stream(x.ctx, view, q, func(result *query.Result, row *query.Row) error {
 		x.describe(result)
 		return x.add(size, row)
 	})
@@ -117,15 +117,18 @@ func (x *rollupExport) queried(ctx context.Context, view *engine.View, q query.Q
 	}
 	x.describe(result)
 	if _, expires := x.rollup.Def.Keep[q.Every]; expires && q.From == "" && !result.From.IsZero() {
-		x.note("exported from %s, the oldest %s bucket kept", spellTime(result.From), size)
+		x.note("exported from %s, the oldest %s bucket kept", formatTime(result.From), size)
 	}
 	return result, nil
 }
 
 // scanned exports the stored rows that a scan finds.
-func (x *rollupExport) scanned(ctx context.Context, view *engine.View, q query.Query, request *v1.ScanRequest) (*query.Result, error) {
+func (x *rollupExport) scanned(view *engine.View, q query.Query, request *v1.ScanRequest) (*query.Result, error) {
 	if len(q.Where)+len(q.GroupBy) > 0 || q.From+q.To+q.Every+q.Zone+q.StartGroup+q.StopGroup != "" {
 		return nil, fault.Invalid.Errorf("choose a rollup's rows either as a scan does, by stored row and filter, or as a query does, by time and group; not both")
+	}
+	if err := reserveSelection(x.ctx, request); err != nil {
+		return nil, err
 	}
 	spec, err := readScan(request)
 	if err != nil {
@@ -136,7 +139,7 @@ func (x *rollupExport) scanned(ctx context.Context, view *engine.View, q query.Q
 	for _, field := range x.rollup.Def.By {
 		q.Where[field] = nil
 	}
-	shape, err := query.Stream(ctx, view, q, func(*query.Result, *query.Row) error { return nil })
+	shape, err := x.queries.Stream(x.ctx, view, q, func(*query.Result, *query.Row) error { return nil })
 	if err != nil {
 		return nil, err
 	}
@@ -148,7 +151,7 @@ func (x *rollupExport) scanned(ctx context.Context, view *engine.View, q query.Q
 	if spec.Except, err = rollup.ExpiredRows(view, x.table); err != nil {
 		return nil, err
 	}
-	_, err = scan.Run(ctx, view, x.table, spec, func(cell *engine.Cell, _ bool) error {
+	_, err = scan.Run(x.ctx, view, x.table, spec, func(cell *engine.Cell, _ bool) error {
 		name := string(cell.Row)
 		key, err := x.rollup.ParseRow(name)
 		if err != nil {
@@ -197,6 +200,9 @@ func (x *rollupExport) describe(shape *query.Result) {
 }
 
 func (x *rollupExport) add(size bucket.Size, row *query.Row) error {
+	if err := x.makeRoom(row); err != nil {
+		return err
+	}
 	var out *v1.ExportRow
 	x.reply.Rows, out = extend(x.reply.Rows)
 	out.Values, out.Missing = out.Values[:0], out.Missing[:0]
@@ -211,7 +217,7 @@ func (x *rollupExport) add(size bucket.Size, row *query.Row) error {
 	}
 	if x.shape.Series {
 		if !row.Time.Equal(x.start) {
-			x.start, x.time = row.Time, spellTime(row.Time)
+			x.start, x.time = row.Time, formatTime(row.Time)
 		}
 		add(x.time, size != bucket.Total)
 	}
@@ -231,11 +237,37 @@ func (x *rollupExport) add(size bucket.Size, row *query.Row) error {
 	if x.size += len(out.Key); x.size < scanMessageBytes {
 		return nil
 	}
+	return x.send()
+}
+
+// makeRoom reserves for a row. When memory is short it sends the message as it is, instead.
+func (x *rollupExport) makeRoom(row *query.Row) error {
+	needed := int64(192 + 48*(len(row.Group)+len(row.Values)))
+	for _, value := range row.Group {
+		needed += 8 * int64(len(value.Text)) // as a value and in a key, and encoded
+	}
+	reservation := memory.From(x.ctx)
+	if more := x.used + needed - x.reserved; more > 0 && growMessage(reservation, more) {
+		x.reserved += more
+	} else if more > 0 && x.used > 0 {
+		if err := x.send(); err != nil {
+			return err
+		}
+	}
+	if x.used += needed; x.used <= x.reserved {
+		return nil
+	}
+	more := x.used - x.reserved
+	x.reserved = x.used
+	return reservation.Grow(x.ctx, more)
+}
+
+func (x *rollupExport) send() error {
 	start := time.Now()
 	err := x.stream.Send(x.reply)
 	if x.waited += time.Since(start); x.waited > maxExportWait {
 		return fault.Limit.Errorf("the export has waited for its reader for over the limit of %v", maxExportWait)
 	}
-	x.reply, x.size = &v1.ExportRollupResponse{Rows: x.reply.Rows[:0]}, 0
+	x.reply, x.size, x.used = &v1.ExportRollupResponse{Rows: x.reply.Rows[:0]}, 0, 0
 	return err
 }

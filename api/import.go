@@ -16,6 +16,7 @@ import (
 	"counterd/base/fault"
 	"counterd/base/memory"
 	"counterd/counters/event"
+	"counterd/counters/query"
 	"counterd/counters/rules"
 	"counterd/engine"
 	"counterd/ingest"
@@ -27,8 +28,7 @@ type FileService struct {
 	Engine  *engine.Engine
 	Ingest  *ingest.Service
 	Sources Sources
-
-	exports querySlots
+	Queries *query.Runner
 }
 
 // Limits on what an import stores of a file.

@@ -6,14 +6,11 @@ import (
 	"fmt"
 	"math"
 	"strconv"
-	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	v1 "counterd/api/counterd/v1"
-	"counterd/base/cores"
 	"counterd/base/fault"
 	"counterd/counters/query"
 	"counterd/counters/rollup"
@@ -21,18 +18,6 @@ import (
 	"counterd/engine"
 	"counterd/ingest/kafka"
 )
-
-// querySlots bounds the queries that hold their groups in memory at once.
-// The others wait, and the router bounds their number.
-type querySlots struct {
-	once sync.Once
-	free *semaphore.Weighted
-}
-
-func (s *querySlots) acquire(ctx context.Context) error {
-	s.once.Do(func() { s.free = semaphore.NewWeighted(int64(2 * cores.Count)) })
-	return s.free.Acquire(ctx, 1)
-}
 
 // Query implements CounterService.
 func (s *CounterService) Query(ctx context.Context, request *v1.QueryRequest) (*v1.QueryResponse, error) {
@@ -49,24 +34,14 @@ func (s *CounterService) Query(ctx context.Context, request *v1.QueryRequest) (*
 			return nil, err
 		}
 	}
-	if err := s.queries.acquire(ctx); err != nil {
-		return nil, err
-	}
-	defer s.queries.free.Release(1)
-
 	// Taken before the view, so the rows are at least as complete as the reply claims.
 	progress := s.Sources.Progress(stream)
-	view, err := s.Engine.View()
-	if err != nil {
-		return nil, err
-	}
-	defer view.Close()
-	result, err := query.Run(ctx, view, q)
+	result, err := s.Queries.Run(ctx, s.Engine, q)
 	if err != nil {
 		return nil, err
 	}
 	reply := &v1.QueryResponse{
-		Rows: describeRows(result), From: spellTime(result.From), To: spellTime(result.To), NextPageToken: result.NextPageToken,
+		Rows: describeRows(result), From: formatTime(result.From), To: formatTime(result.To), NextPageToken: result.NextPageToken,
 		Gaps: describeGaps(result, progress.Losses), Lag: progress.Lag, LagKnown: progress.LagKnown, Reached: progress.Reached,
 	}
 	for _, counter := range result.Counters {
@@ -130,7 +105,7 @@ func readWhereValue(value *structpb.Value) (*string, error) {
 	return nil, fault.Invalid.Errorf("expected a value, null, or a list of those")
 }
 
-func spellTime(t time.Time) string {
+func formatTime(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
@@ -149,7 +124,7 @@ func describeRows(result *query.Result) []*v1.QueryRow {
 		if i > 0 && row.Time.Equal(result.Rows[i-1].Time) {
 			out.Time = rows[i-1].Time
 		} else if result.Series {
-			out.Time = new(spellTime(row.Time))
+			out.Time = new(formatTime(row.Time))
 		}
 		out.Group = groups.describe(row.Group)
 		out.Values = make(map[string]string, len(row.Values))

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"counterd/base/memory"
 	"counterd/counters"
 	"counterd/counters/event"
 	"counterd/counters/owned"
@@ -43,17 +44,17 @@ func benchmarkCount(b *testing.B, w *workload.Workload) {
 	must(err)
 	defer e.Close()
 	must(rollup.Apply(e, plan, rollup.ApplyOptions{}))
-	writer, err := counters.NewWriter(e, plan.Streams["ads"], 0, 32<<20)
+	writer, err := counters.NewWriter(e, plan.Streams["ads"], 0, counters.NewMemory(memory.NewBudget(1<<30)))
 	must(err)
 	defer writer.Close()
 
 	const batch, chunk = 500_000, 1000
-	parts := []*counters.Part{writer.NewPart()}
 	records := make([]event.Record, chunk)
 	var committing time.Duration
 	var chunks []time.Duration
 	var outcome event.Outcome
 	for next := 0; b.Loop(); {
+		parts := []*counters.Part{writer.NewPart()}
 		for range batch / chunk {
 			for i := range records {
 				records[i] = event.Record{Value: w.AppendJSON(records[i].Value[:0], next), Time: e.Now()}
@@ -66,10 +67,10 @@ func benchmarkCount(b *testing.B, w *workload.Workload) {
 		start := time.Now()
 		writer.Seal()
 		must(writer.Tend(0))
-		_, err := e.Commit(&engine.Batch{Owner: owned.Owner("ads"), Runs: writer.Runs(parts)})
+		runs, spill := writer.Runs(parts)
+		_, err := e.Commit(&engine.Batch{Owner: owned.Owner("ads"), Runs: runs, Spill: spill})
 		must(err)
-		writer.Committed()
-		parts[0].Reset()
+		writer.Committed(parts)
 		committing += time.Since(start)
 	}
 	if outcome.Rejected > 0 {

@@ -1,9 +1,14 @@
 package counters
 
 import (
+	"slices"
+	"time"
+
 	"counterd/base/clock"
 	"counterd/counters/dedupe"
 	"counterd/counters/event"
+	"counterd/counters/owned"
+	"counterd/counters/rowtable"
 	"counterd/counters/rules"
 	"counterd/counters/sum"
 )
@@ -13,12 +18,23 @@ type Part struct {
 	w          *Writer
 	aggregator *sum.Aggregator
 	claimer    *dedupe.Claimer
+	// held is what it has been charged for.
+	held int64
 }
 
 // NewPart returns an empty part.
-func (w *Writer) NewPart() *Part {
-	claimer := w.IDs.NewClaimer()
-	return &Part{w: w, aggregator: sum.New(w.Stream, claimer), claimer: claimer}
+func (w *Writer) NewPart() (p *Part) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if last := len(w.spare) - 1; last >= 0 {
+		p = w.spare[last]
+		w.spare = slices.Delete(w.spare, last, last+1)
+		return p
+	}
+	p = &Part{w: w, claimer: w.IDs.NewClaimer()}
+	p.aggregator = sum.New(w.Stream, p.claimer)
+	p.aggregator.Full = p.makeRoom
+	return p
 }
 
 // Follower is shown records that have been added, the time at which they were, and the verdicts on their ids.
@@ -26,8 +42,11 @@ type Follower func(from event.Origin, now clock.Reading, records []event.Record,
 
 // Add sums records and adds what became of them to outcome. It keeps none of their memory.
 // After an error, which only the store can cause, the batch must not be committed. follower may be nil.
+// The caller must have been admitted by the [Memory].
 func (p *Part) Add(from event.Origin, records []event.Record, outcome *event.Outcome, follower Follower) error {
+	defer p.recharge()
 	defer p.claimer.Rest()
+	p.aggregator.Limit, p.claimer.NoteAll = int(p.held)+step-p.claimer.Size(), follower != nil
 	retention, now, earlier := p.w.retention, p.w.e.Clock().Read(), len(p.claimer.Verdicts)
 	p.aggregator.Begin(from, now, retention.Oldest)
 	if err := p.aggregator.Add(records, outcome); err != nil {
@@ -46,10 +65,69 @@ func (p *Part) Add(from event.Origin, records []event.Record, outcome *event.Out
 // Size returns about how many bytes the part needs until it is reset.
 func (p *Part) Size() int { return p.aggregator.Size() + p.claimer.Size() }
 
-// Reset empties the part for another batch.
-func (p *Part) Reset() {
+// recharge makes the part's charge what it needs now.
+func (p *Part) recharge() {
+	needed := int64(max(p.aggregator.Size(), p.aggregator.Allocated()) + p.claimer.Size())
+	p.w.charge(needed - p.held)
+	p.held = needed
+}
+
+func (p *Part) reset() {
 	p.aggregator.Reset()
 	p.claimer.Reset()
+	p.recharge()
+}
+
+// makeRoom lets the part grow by another step: by taking more memory if it can, and else by spilling its rows.
+func (p *Part) makeRoom() (err error) {
+	w, size := p.w, int64(p.Size())
+	if more := size - p.held; w.memory.mayGrow(size) && w.extend(more) {
+		w.held.Add(more)
+		p.held = size
+	} else {
+		err = w.spill(p.aggregator)
+		p.aggregator.ClearRows()
+		if w.memory.Short() {
+			p.aggregator.FreeTables()
+			p.recharge()
+		}
+	}
+	p.aggregator.Limit = int(p.held) + step - p.claimer.Size()
+	return err
+}
+
+// commitWait is the longest that a part waits for the memory of a sealed batch, whose commit may be stalled.
+const commitWait = 2 * time.Second
+
+// extend takes memory for the open batch, if need be from spare parts or after the sealed batch.
+func (w *Writer) extend(bytes int64) bool {
+	if w.memory.batches.TryExtend(bytes) {
+		return true
+	}
+	w.mu.Lock()
+	committed := w.committed
+	w.mu.Unlock()
+	if committed != nil {
+		select {
+		case <-committed:
+		case <-time.After(commitWait):
+		}
+	}
+	w.Rest()
+	return w.memory.batches.TryExtend(bytes)
+}
+
+// spill moves an aggregator's rows to the open batch's files.
+func (w *Writer) spill(a *sum.Aggregator) error {
+	w.expiring.Lock()
+	w.mu.Lock()
+	if w.open == nil {
+		w.open = w.e.NewSpill(owned.Owner(w.Stream.Name))
+	}
+	spill := w.open
+	w.mu.Unlock()
+	w.expiring.Unlock()
+	return spill.Add(RollupRuns(w.Stream, []*sum.Aggregator{a}, w.retention.Cutoffs, new(rowtable.SorterPool)))
 }
 
 // WatchFields returns a watch as it is after the parts of a batch.

@@ -8,7 +8,10 @@ package counters
 import (
 	"errors"
 	"slices"
+	"sync"
+	"sync/atomic"
 
+	"counterd/base/clock"
 	"counterd/counters/coverage"
 	"counterd/counters/dedupe"
 	"counterd/counters/event"
@@ -33,11 +36,24 @@ type Writer struct {
 	e         *engine.Engine
 	retention *rollup.Retention
 	sorters   rowtable.SorterPool
+	memory    *Memory
+	// held is what the parts hold of memory.
+	held atomic.Int64
+
+	// expiring is held to change the cutoffs, and to start a spill.
+	expiring sync.Mutex
+
+	mu sync.Mutex
+	// spare parts keep their tables for the next batch.
+	spare []*Part
+	// open and sealed hold the rows of those batches that did not fit in memory, or are nil.
+	open, sealed *engine.Spill
+	// committed is closed when the sealed batch is durable.
+	committed chan struct{}
 }
 
 // NewWriter returns the writer of a stream whose plan has been applied, and which has received so many events.
-// idMemory bounds the filter that spares new ids a read from disk.
-func NewWriter(e *engine.Engine, s *rules.Stream, received, idMemory int64) (*Writer, error) {
+func NewWriter(e *engine.Engine, s *rules.Stream, received int64, memory *Memory) (*Writer, error) {
 	v, err := e.View()
 	if err != nil {
 		return nil, err
@@ -54,34 +70,38 @@ func NewWriter(e *engine.Engine, s *rules.Stream, received, idMemory int64) (*Wr
 	if err := dedupe.NoteRule(e, v, s, since); err != nil {
 		return nil, err
 	}
-	w := &Writer{Stream: s, e: e}
+	w := &Writer{Stream: s, e: e, memory: memory}
 	if w.retention, err = rollup.NewRetention(e, v, s, extent); err != nil {
 		return nil, err
 	}
 	if s.Def.ID != nil {
-		w.IDs = dedupe.NewSet(e, s.Name, s.Def.ID.Window, idMemory)
+		w.IDs = dedupe.NewSet(e, s.Name, s.Def.ID.Window, memory.filters)
 	}
 	return w, nil
 }
 
-// Close stops the writer's background work.
+// Close stops the writer's background work, and gives up its batches.
 func (w *Writer) Close() {
+	w.charge(-w.held.Load())
+	w.open.Discard()
+	w.sealed.Discard()
 	if w.IDs != nil {
 		w.IDs.Close()
 	}
 }
 
-// Try reports whether some rollup would take one of the records' events, or has
-// taken it before under its id. If not, outcome holds what would become of them.
-// It changes nothing, and may be called at any time.
-func (w *Writer) Try(from event.Origin, records []event.Record, outcome *event.Outcome) bool {
+// Evaluator returns one that says what would become of a source's events now.
+func (w *Writer) Evaluator(from event.Origin) *rules.Evaluator {
 	evaluator := rules.NewEvaluator(w.Stream)
 	evaluator.Begin(from, w.e.Clock().Read(), w.retention.Oldest)
-	return evaluator.Try(records, outcome)
+	return evaluator
 }
 
 // Seal ends a batch: ids claimed from now on belong to the next.
 func (w *Writer) Seal() {
+	w.mu.Lock()
+	w.open, w.sealed, w.committed = nil, w.open, make(chan struct{})
+	w.mu.Unlock()
 	if w.IDs != nil {
 		w.IDs.Seal()
 	}
@@ -91,15 +111,29 @@ func (w *Writer) Seal() {
 // No record from before the horizon is still to come.
 func (w *Writer) Tend(horizon int64) error {
 	now := w.e.Clock().Read()
-	err := w.retention.Expire(now)
+	err := w.expire(now)
 	if w.IDs != nil {
 		err = errors.Join(err, w.IDs.Rotate(now, horizon))
 	}
 	return err
 }
 
-// Runs returns what the parts of the sealed batch add.
-func (w *Writer) Runs(parts []*Part) []engine.Run {
+// expire deletes no bucket while rows are spilled, since they were chosen by the present cutoffs.
+func (w *Writer) expire(now clock.Reading) error {
+	w.expiring.Lock()
+	defer w.expiring.Unlock()
+	w.mu.Lock()
+	spilled := w.open != nil || w.sealed != nil
+	w.mu.Unlock()
+	if spilled {
+		w.retention.Refuse(now)
+		return nil
+	}
+	return w.retention.Expire(now)
+}
+
+// Runs returns what the parts of the sealed batch add, and its spill or nil.
+func (w *Writer) Runs(parts []*Part) ([]engine.Run, *engine.Spill) {
 	aggregators, claimers := make([]*sum.Aggregator, len(parts)), make([]*dedupe.Claimer, len(parts))
 	for i, p := range parts {
 		aggregators[i], claimers[i] = p.aggregator, p.claimer
@@ -109,13 +143,47 @@ func (w *Writer) Runs(parts []*Part) []engine.Run {
 		runs = append(runs, dedupe.VerdictsRun(w.Stream.Name, claimers), w.IDs.Run())
 	}
 	runs = append(runs, RollupRuns(w.Stream, aggregators, w.retention.Cutoffs, &w.sorters)...)
-	return slices.DeleteFunc(runs, func(run engine.Run) bool { return run.Size == 0 })
+	return slices.DeleteFunc(runs, func(run engine.Run) bool { return run.Size == 0 }), w.sealed
 }
 
-// Committed says that the sealed batch is durable.
-func (w *Writer) Committed() {
+// Committed says that the sealed batch is durable, and takes its parts back.
+func (w *Writer) Committed(parts []*Part) {
 	if w.IDs != nil {
 		w.IDs.Committed()
 	}
 	w.sorters.Trim()
+	w.sealed.Discard()
+	for _, p := range parts {
+		p.reset()
+	}
+	w.mu.Lock()
+	w.spare, w.sealed = append(w.spare, parts...), nil
+	committed := w.committed
+	w.mu.Unlock()
+	if w.memory.Short() {
+		w.Rest()
+	}
+	close(committed)
+}
+
+// Rest frees the memory that is kept for the next batch. It may be called at any time.
+func (w *Writer) Rest() {
+	w.mu.Lock()
+	spare := w.spare
+	w.spare = nil
+	w.mu.Unlock()
+	if len(spare) == 0 {
+		return
+	}
+	if w.sorters.Free(); w.IDs != nil {
+		w.IDs.Rest()
+	}
+	for _, p := range spare {
+		w.charge(-p.held)
+	}
+}
+
+func (w *Writer) charge(bytes int64) {
+	w.held.Add(bytes)
+	w.memory.Charge(bytes)
 }

@@ -89,6 +89,6 @@ func (s *Stream) Redefine(change func(*counters.Writer) (*rules.Stream, error)) 
 		if err = rollup.Apply(service.e, plan, rollup.ApplyOptions{}); err != nil {
 			s.fail(err)
 		}
-		return errors.Join(err, s.configure(next, service.share(plan, next)))
+		return errors.Join(err, s.configure(next))
 	})
 }

@@ -60,9 +60,15 @@ func (s *Stream) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-wake:
+			if s.service.memory.Short() {
+				s.rest()
+			}
 		case <-timer.C:
 			if wait >= tendPause {
 				s.tendIdle()
+			}
+			if s.idle() {
+				s.rest()
 			}
 		}
 	}
@@ -77,7 +83,7 @@ func (s *Stream) run(ctx context.Context) {
 	s.fail(ErrClosed)
 	for _, b := range []*batch{s.sealed, s.open} {
 		if b != nil {
-			b.end(*s.failed.Load())
+			s.end(b, *s.failed.Load())
 		}
 	}
 	if s.writer != nil {
@@ -93,7 +99,7 @@ func (s *Stream) untilDue(rested time.Time) time.Duration {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch {
-	case s.stalled.Load() != nil, b.size >= s.budget.batch, b.awaited && len(b.behind) == 0:
+	case s.stalled.Load() != nil, b.size >= s.service.memory.BatchLimit(), b.size > 0 && s.service.memory.Short(), b.awaited && len(b.behind) == 0:
 		return 0
 	case b.opened.IsZero():
 		return tendPause
@@ -103,12 +109,30 @@ func (s *Stream) untilDue(rested time.Time) time.Duration {
 	return time.Until(rested)
 }
 
+// idle reports whether the open batch is empty.
+func (s *Stream) idle() bool {
+	s.filling.RLock()
+	defer s.filling.RUnlock()
+	s.open.mu.Lock()
+	defer s.open.mu.Unlock()
+	return s.open.opened.IsZero()
+}
+
 func (s *Stream) tendIdle() {
 	s.committing.Lock()
 	defer s.committing.Unlock()
 	// A batch that a pause left sealed is tried again only while its stall stands.
 	if s.writer != nil && s.sealed == nil && s.failed.Load() == nil {
 		s.noteStall(s.writer.Tend(s.horizon()))
+	}
+}
+
+// rest frees the memory that the stream keeps for its next batch.
+func (s *Stream) rest() {
+	s.committing.Lock()
+	defer s.committing.Unlock()
+	if s.writer != nil {
+		s.writer.Rest()
 	}
 }
 
@@ -145,7 +169,7 @@ func (s *Stream) drain() error {
 }
 
 func (s *Stream) seal() {
-	s.sealed, s.open, s.spare = s.open, newBatch(s.spare), nil
+	s.sealed, s.open = s.open, newBatch()
 	if s.writer != nil {
 		s.writer.Seal()
 	}
@@ -196,13 +220,10 @@ func (s *Stream) commitSealed() error {
 		}
 	}
 	if s.writer != nil {
-		s.writer.Committed()
+		s.writer.Committed(b.idle)
 	}
-	for _, part := range b.idle {
-		part.Reset()
-	}
-	s.sealed, s.spare = nil, b.idle
-	b.end(nil)
+	s.sealed = nil
+	s.end(b, nil)
 	return nil
 }
 
@@ -210,7 +231,7 @@ func (s *Stream) commit(b *batch) error {
 	start, before := time.Now(), s.stored.Load()
 	commit := &engine.Batch{Owner: owned.Owner(s.name), Expect: before.expect()}
 	if s.writer != nil {
-		commit.Runs = s.writer.Runs(b.idle)
+		commit.Runs, commit.Spill = s.writer.Runs(b.idle)
 	}
 	for i := range b.records {
 		commit.Writes = append(commit.Writes, b.records[i].write)
@@ -250,14 +271,6 @@ func (s *Stream) commit(b *batch) error {
 	s.stored.Store(after)
 	close(before.replaced)
 	return nil
-}
-
-func (b *batch) end(err error) {
-	b.err = err
-	for _, finish := range b.finish {
-		finish()
-	}
-	close(b.done)
 }
 
 func (s *Stream) warnOfFields(watch rules.FieldWatch) {

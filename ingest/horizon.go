@@ -12,8 +12,8 @@ import (
 // keeps every id and cell that a record which it has yet to read could depend on.
 func (s *Stream) CaughtUp(asOf int64) { s.caughtUp.Store(asOf) }
 
-// bearWitness shows the clock the times of some Kafka records.
-func (s *Stream) bearWitness(chunk Chunk) {
+// witnessTimes shows the clock the times of some Kafka records.
+func (s *Stream) witnessTimes(chunk Chunk) {
 	c, newest := s.service.e.Clock(), chunk.Records[len(chunk.Records)-1].Time
 	if !chunk.Behind {
 		c.Witness(newest)

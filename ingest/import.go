@@ -75,7 +75,7 @@ func (i *Import) Add(ctx context.Context, records []event.Record, position []byt
 	if err := i.stream.service.e.Writable(); err != nil {
 		return err
 	}
-	return i.stream.AddAndReport(ctx, Chunk{event.SourceFile, i.reader, records, position, behind}, i.outcome.Add)
+	return i.stream.AddAndReport(ctx, Chunk{Source: event.SourceFile, Reader: i.reader, Records: records, Position: position, Behind: behind}, i.outcome.Add)
 }
 
 // Finish returns what became of the records once they are durable. Even if ctx
@@ -97,6 +97,9 @@ func (i *Import) Finish(ctx context.Context) (*event.Outcome, error) {
 	}
 }
 
+// tryBytes is the most increments that Try looks at. More are taken to be countable.
+const tryBytes = 4 << 20
+
 // Try reports whether any of a file's records could be counted and, if not,
 // what would become of them. It changes nothing.
 func (s *Stream) Try(records []event.Record) (countable bool, outcome *event.Outcome) {
@@ -104,11 +107,11 @@ func (s *Stream) Try(records []event.Record) (countable bool, outcome *event.Out
 	defer s.filling.RUnlock()
 	from, outcome := event.Origin{Source: event.SourceFile}, new(event.Outcome)
 	if s.writer != nil {
-		countable = s.writer.Try(from, records, outcome)
+		countable = s.writer.Evaluator(from).Try(records, outcome)
 		return countable, answerOf(outcome)
 	}
-	parsed, _ := s.readIncrements(from, records, outcome)
-	countable = slices.ContainsFunc(parsed, func(r incrementRecord) bool {
+	parsed, size := s.appendIncrements(nil, 0, tryBytes, from, records, outcome)
+	countable = size > tryBytes || slices.ContainsFunc(parsed, func(r incrementRecord) bool {
 		var err error
 		for _, op := range r.write.Ops {
 			if _, missing := s.service.e.Table(op.Table); missing != nil {

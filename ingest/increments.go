@@ -2,8 +2,10 @@ package ingest
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 
+	"counterd/base/fault"
 	"counterd/counters/event"
 	"counterd/counters/rules"
 	"counterd/engine"
@@ -19,8 +21,31 @@ type incrementRecord struct {
 	chunk *event.Outcome
 }
 
-// incrementOverhead is about the memory that an operation needs through its commit.
-const incrementOverhead = 1024
+// Increments cannot be spilled as summed rows are. So a chunk of them is read
+// within an allowance of memory, and read again with a larger one if that runs out.
+var errOverAllowance = errors.New("the increments need more than their allowance")
+
+// ErrTooManyIncrements is wrapped by the error for a chunk that no allowance can hold.
+var ErrTooManyIncrements = errors.New("send fewer at a time, or raise --memory")
+
+func (s *Stream) firstAllowance(chunk Chunk) int64 {
+	const usualExpansion = 24
+	if s.Definition().Def.Format != rules.FormatIncrements {
+		return 0
+	}
+	return min(usualExpansion*chunk.size(), s.service.memory.Largest()/3)
+}
+
+func (s *Stream) nextAllowance(chunk Chunk, last int64) (int64, error) {
+	most := s.service.memory.Largest() * 7 / 8
+	if chunk.Source == event.SourceKafka && len(chunk.Records) > 1 { // its reader can split it
+		most = s.service.memory.Largest() / 3
+	}
+	if last >= most {
+		return 0, fault.Limit.Errorf("the increments need over the limit of %d MiB for one commit; %w", most>>20, ErrTooManyIncrements)
+	}
+	return min(max(last*3/2, 1<<20), most), nil
+}
 
 func checkTables(e *engine.Engine, def *rules.Stream) error {
 	for _, name := range def.Def.Tables {
@@ -32,19 +57,26 @@ func checkTables(e *engine.Engine, def *rules.Stream) error {
 	return nil
 }
 
-// readIncrements parses records. It tallies those that it cannot hand on.
-func (s *Stream) readIncrements(from event.Origin, records []event.Record, outcome *event.Outcome) (parsed []incrementRecord, size int64) {
+// appendIncrements parses records, and adds to size the memory that they need through their
+// commit. It stops once that is over a limit. It tallies those that it cannot hand on.
+func (s *Stream) appendIncrements(parsed []incrementRecord, size, limit int64, from event.Origin, records []event.Record, outcome *event.Outcome) ([]incrementRecord, int64) {
+	const recordSize, opSize = 384, 176
 	scanner, reject := event.NewScanner(new(event.Paths), 0), outcome.TallyNonEvents(from)
-	tables, now := s.Definition().Def.Tables, s.service.e.Clock().Read()
+	tables, now, largest := s.Definition().Def.Tables, s.service.e.Clock().Read(), s.service.memory.Largest()*3/4
 	event.Each(scanner, records, reject, func(record *event.Record, _ int, text []byte) bool {
-		if write, err := s.service.opts.ParseIncrement(text, tables); err != nil {
+		write, err := s.service.opts.ParseIncrement(text, tables)
+		needed := int64(recordSize+2*len(text)+opSize*len(write.Ops)) + engine.WriteMemory([]engine.Write{write})
+		switch {
+		case err != nil:
 			reject(record, text, event.ReasonRefused, err)
-		} else {
+		case needed > largest:
+			reject(record, text, event.ReasonTooLarge, fmt.Errorf("the increment needs %d MiB, over the limit of %d MiB that --memory leaves for one", needed>>20, largest>>20))
+		default:
 			write.Time = from.WriteTime(record, now)
 			parsed = append(parsed, incrementRecord{write, from, event.Record{Value: bytes.Clone(text), Time: record.Time, Offset: record.Offset}, outcome})
-			size += int64(2*len(text) + incrementOverhead*len(write.Ops))
+			size += needed
 		}
-		return true
+		return size <= limit
 	})
 	return parsed, size
 }

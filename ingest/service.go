@@ -8,7 +8,6 @@ package ingest
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"log/slog"
 	"maps"
@@ -18,16 +17,18 @@ import (
 
 	"counterd/base/cores"
 	"counterd/base/fault"
+	"counterd/base/memory"
 	"counterd/base/suggest"
+	"counterd/counters"
 	"counterd/counters/rollup"
 	"counterd/counters/rules"
 	"counterd/engine"
 )
 
-// Options configure a [Service]. Only ParseIncrement is required.
+// Options configure a [Service]. Memory and ParseIncrement are required.
 type Options struct {
-	// Memory bounds the batches and id filters of all streams together.
-	Memory int64
+	// Memory is the budget that batches and id filters draw on. Nothing may be using it yet.
+	Memory *memory.Budget
 	// Workers is how many chunks of one stream may be summed at once.
 	Workers int
 	Logger  *slog.Logger
@@ -37,16 +38,14 @@ type Options struct {
 	OnBatch func(stream string, events int64, took time.Duration)
 }
 
-// DefaultMemory is the default of [Options.Memory].
-const DefaultMemory = 192 << 20
-
 // ErrClosed is returned by a stream that has been closed or has left the config.
 var ErrClosed = fault.Unavailable.Errorf("the stream is no longer being counted")
 
 // Service counts the streams of a plan.
 type Service struct {
-	e    *engine.Engine
-	opts Options
+	e      *engine.Engine
+	opts   Options
+	memory *counters.Memory
 
 	// changing is held by Apply and Close.
 	changing sync.Mutex
@@ -58,10 +57,9 @@ type Service struct {
 
 // NewService returns a service with no streams yet.
 func NewService(e *engine.Engine, opts Options) *Service {
-	opts.Memory = cmp.Or(opts.Memory, DefaultMemory)
 	opts.Workers = cmp.Or(opts.Workers, cores.Count)
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
-	return &Service{e: e, opts: opts, streams: map[string]*Stream{}}
+	return &Service{e: e, opts: opts, memory: counters.NewMemory(opts.Memory), streams: map[string]*Stream{}}
 }
 
 // Apply starts counting by a plan, at start-up or on a reload. A stream that
@@ -109,7 +107,7 @@ func (s *Service) Apply(plan *rules.Plan, opts rollup.ApplyOptions) error {
 		if s.streams[name] == nil {
 			defer streams[name].start()
 		}
-		err = errors.Join(err, streams[name].configure(def, s.share(plan, def)))
+		err = errors.Join(err, streams[name].configure(def))
 	}
 	s.mu.Lock()
 	s.streams = streams
@@ -124,18 +122,13 @@ func (s *Service) Apply(plan *rules.Plan, opts rollup.ApplyOptions) error {
 	return err
 }
 
-// budget is one stream's share of the memory.
-type budget struct{ batch, ids int64 }
-
-func (s *Service) share(plan *rules.Plan, def *rules.Stream) (b budget) {
-	total := s.opts.Memory / int64(len(plan.Streams))
-	if def.Def.ID != nil {
-		b.ids = total / 6
+// hurry has every stream look whether memory is short.
+func (s *Service) hurry() {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, stream := range s.streams {
+		stream.nudge()
 	}
-	// One batch fills while another commits, and tables grow in steps. Row
-	// offsets have 32 bits.
-	b.batch = min((total-b.ids)*2/5, 1<<30)
-	return b
 }
 
 // Stream returns a stream of the current plan.
@@ -168,38 +161,4 @@ func (s *Service) Close() error {
 		err = errors.Join(err, stream.close())
 	}
 	return err
-}
-
-// requestLocks keeps a retry waiting until the first attempt is committed.
-type requestLocks struct {
-	mu   sync.Mutex
-	held map[string]chan struct{}
-}
-
-func (l *requestLocks) lock(ctx context.Context, id string) (unlock func(), err error) {
-	for {
-		l.mu.Lock()
-		released := l.held[id]
-		if released == nil {
-			break
-		}
-		l.mu.Unlock()
-		select {
-		case <-released:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-	defer l.mu.Unlock()
-	if l.held == nil {
-		l.held = map[string]chan struct{}{}
-	}
-	released := make(chan struct{})
-	l.held[id] = released
-	return func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		delete(l.held, id)
-		close(released)
-	}, nil
 }

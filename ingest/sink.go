@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"context"
+	"iter"
 
 	"counterd/counters/event"
 )
@@ -18,6 +19,44 @@ type Chunk struct {
 	// Behind says that the reader has more records waiting. Batches then grow
 	// before they are committed, which costs less an event.
 	Behind bool
+
+	// texts stand instead of Records in a Track call, and arrived is their time.
+	texts   []string
+	arrived int64
+}
+
+// pieces yields the chunk's records. A call's are copied a few at a time, into memory that is reused.
+func (c Chunk) pieces() iter.Seq[[]event.Record] {
+	const pieceBytes = 64 << 10
+	return func(yield func([]event.Record) bool) {
+		if len(c.Records) > 0 {
+			yield(c.Records)
+			return
+		}
+		var records []event.Record
+		var data []byte
+		for i, text := range c.texts {
+			data = append(data, text...)
+			records = append(records, event.Record{Value: data[len(data)-len(text):], Time: c.arrived, Offset: int64(i)})
+			if len(data) >= pieceBytes || len(records) == 1024 || i == len(c.texts)-1 {
+				if !yield(records) {
+					return
+				}
+				records, data = records[:0], data[:0]
+			}
+		}
+	}
+}
+
+// size returns the bytes of the chunk's records.
+func (c Chunk) size() (bytes int64) {
+	for i := range c.Records {
+		bytes += int64(len(c.Records[i].Value))
+	}
+	for _, text := range c.texts {
+		bytes += int64(len(text))
+	}
+	return bytes
 }
 
 // Position is where a reader stands.
@@ -36,6 +75,7 @@ type Sink interface {
 	// memory. It blocks while the batch is full or the disk is low, and on an
 	// error has accepted nothing. Different readers may call it at once; one
 	// reader's calls must not overlap. Chunks of up to about 1 MiB suit it.
+	// After [ErrTooManyIncrements], shorter chunks of the same records may succeed.
 	Add(ctx context.Context, chunk Chunk) error
 	// Flush returns once every chunk accepted so far is durable.
 	Flush(ctx context.Context) error

@@ -49,7 +49,10 @@ func (s *Stream) sum(b *batch, from event.Origin, records []event.Record, outcom
 		select {
 		case s.workers <- struct{}{}:
 			helpers.Go(func() {
-				_ = withPart(work)
+				if memory := s.service.memory; memory.TryAdmit(0) {
+					_ = withPart(work)
+					memory.Leave(0)
+				}
 				<-s.workers
 			})
 		default:

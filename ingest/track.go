@@ -1,20 +1,27 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 
 	"counterd/base/fault"
+	"counterd/base/memory"
+	"counterd/counters/dedupe"
 	"counterd/counters/event"
+	"counterd/counters/rules"
 	"counterd/engine"
 )
 
 // Limits on a Track call.
 const (
 	MaxTrackEvents = 100_000
+	// maxTrackRows bounds the bytes that its events expand to, before like rows are summed.
+	maxTrackRows = 4 << 30
 	// trackRejects is how many rejects its answer shows.
 	trackRejects = 100
 )
@@ -45,11 +52,13 @@ func (s *Stream) Track(ctx context.Context, events []string, requestID string) (
 			return request.outcome, err
 		}
 	}
-	if err := s.service.e.Writable(); err != nil {
+	chunk := Chunk{Source: event.SourceTrack, texts: events, arrived: s.service.e.Now()}
+	if err := cmp.Or(s.service.e.Writable(), s.checkExpansion(ctx, chunk)); err != nil {
 		unlock()
 		return nil, err
 	}
-	b, err := s.add(ctx, Chunk{Source: event.SourceTrack, Records: s.records(events)}, request.outcome, func(b *batch) {
+	b, err := s.add(ctx, chunk, request.outcome, func(b *batch) {
+		request.outcome.Rejects = slices.Clone(answerOf(request.outcome).Rejects) // so that a call that waits holds few
 		b.awaited = true
 		if requestID != "" {
 			b.requests, b.finish = append(b.requests, request), append(b.finish, unlock)
@@ -65,17 +74,34 @@ func (s *Stream) Track(ctx context.Context, events []string, requestID string) (
 	return answerOf(request.outcome), nil
 }
 
-func (s *Stream) records(events []string) []event.Record {
-	size := 0
-	for _, text := range events {
-		size += len(text)
+// checkExpansion refuses a call whose rows would be too many to spill, and reserves the memory
+// of its ids, which cannot be spilled. Once some of a call has been added, it is too late to refuse.
+func (s *Stream) checkExpansion(ctx context.Context, chunk Chunk) error {
+	def, size := s.Definition(), chunk.size()
+	if def.Def.Format != rules.FormatEvents {
+		return nil
 	}
-	now, all, records := s.service.e.Now(), make([]byte, 0, size), make([]event.Record, len(events))
-	for i, text := range events {
-		all = append(all, text...)
-		records[i] = event.Record{Value: all[len(all)-len(text):], Time: now, Offset: int64(i)}
+	// Most calls are too small to need measuring. An event or an item takes a few bytes at least.
+	const harmless = 256 << 20
+	events, rows := int64(len(chunk.texts)), 32*size*int64(len(def.Rules))
+	if slices.ContainsFunc(def.Rules, func(r *rules.Rule) bool { return r.Def.Each != "" }) {
+		rows = max(rows, size*size/8*int64(len(def.Rules)))
 	}
-	return records
+	if rows > harmless {
+		evaluator := rules.NewEvaluator(def)
+		evaluator.Begin(event.Origin{Source: event.SourceTrack}, s.service.e.Clock().Read(), func(int) int64 { return 0 })
+		events, rows = 0, 0
+		for records := range chunk.pieces() {
+			n, bytes := evaluator.Measure(records, maxTrackRows-rows)
+			if events, rows = events+n, rows+bytes; rows > maxTrackRows {
+				return fault.Limit.Errorf("the events would add over the limit of %d GiB of increments for one call; send fewer at a time", maxTrackRows>>30)
+			}
+		}
+	}
+	if def.Def.ID == nil {
+		return nil
+	}
+	return memory.From(ctx).Grow(ctx, events*dedupe.ClaimSize/2)
 }
 
 func (s *Stream) digest(events []string) []byte {

@@ -46,13 +46,18 @@ func (s *Share) TryStart(n int64) bool { return s.take(n, s.budget.Contended()) 
 func (s *Share) TryExtend(n int64) bool { return s.take(n, false) }
 
 // Start waits until TryStart succeeds.
-func (s *Share) Start(ctx context.Context, n int64) error { return poll(ctx, s.TryStart, n) }
+func (s *Share) Start(ctx context.Context, n int64) error {
+	return Poll(ctx, func() bool { return s.TryStart(n) })
+}
 
 // Extend waits until TryExtend succeeds.
-func (s *Share) Extend(ctx context.Context, n int64) error { return poll(ctx, s.TryExtend, n) }
+func (s *Share) Extend(ctx context.Context, n int64) error {
+	return Poll(ctx, func() bool { return s.TryExtend(n) })
+}
 
-func poll(ctx context.Context, try func(int64) bool, n int64) error {
-	for !try(n) {
+// Poll waits until a try at taking memory succeeds. Background work stays out of the queue of calls.
+func Poll(ctx context.Context, try func() bool) error {
+	for !try() {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()

@@ -82,6 +82,9 @@ type Tally struct {
 	LatestDate int64
 }
 
+// Len returns about how many keys the tally has.
+func (t *Tally) Len() int { return len(t.counts) }
+
 // Begin comes before the events of a source are added.
 func (t *Tally) Begin(source string) {
 	t.endRun()

@@ -11,9 +11,11 @@ import (
 type Claimer struct {
 	set    *Set
 	lookup idLookup
-	// Verdicts are those on its events, in order.
+	// Verdicts are those on its events, in order. Events that cannot be read again have none, unless NoteAll is set.
 	Verdicts []Noted
-	size     int
+	NoteAll  bool
+	// claimed counts the ids since the last Rest.
+	claimed, size int
 }
 
 // NewClaimer returns an empty claimer.
@@ -22,7 +24,7 @@ func (s *Set) NewClaimer() *Claimer { return &Claimer{set: s} }
 // Claim reports whether an event is the first with its id, which it then takes.
 func (c *Claimer) Claim(e *event.Identified) (first bool, err error) {
 	if first, err = c.set.claim(newIDUse(e.ID, e.From, e.Record, e.Now), e.Now, &c.lookup); first {
-		c.size += claimedIDSize
+		c.claimed, c.size = c.claimed+1, c.size+ClaimSize
 	} else if err == nil {
 		c.note(e, Duplicate)
 	}
@@ -33,6 +35,9 @@ func (c *Claimer) Claim(e *event.Identified) (first bool, err error) {
 func (c *Claimer) Pass(e *event.Identified) { c.note(e, Unchecked) }
 
 func (c *Claimer) note(e *event.Identified, v Verdict) {
+	if e.From.Reader == "" && !c.NoteAll {
+		return
+	}
 	c.Verdicts = append(c.Verdicts, Noted{e.From, PlaceOf(e), v})
 	c.size += 2*(len(e.From.Reader)+placeSize) + 128 // with its row, once that is made
 }
@@ -40,8 +45,14 @@ func (c *Claimer) note(e *event.Identified, v Verdict) {
 // Size returns about how many bytes the claims need until they are committed.
 func (c *Claimer) Size() int { return c.size }
 
-// Rest closes the view that lookups may have opened.
-func (c *Claimer) Rest() { c.lookup.close() }
+// Rest follows some claims. It closes the view that lookups may have opened.
+func (c *Claimer) Rest() {
+	if c.lookup.close(); c.claimed > 0 {
+		c.set.filter.addIDs(int64(c.claimed))
+		c.set.filter.check()
+		c.claimed = 0
+	}
+}
 
 // Reset empties the claimer for another batch.
 func (c *Claimer) Reset() { c.Verdicts, c.size = nil, 0 }

@@ -8,7 +8,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
-	"math/bits"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -21,8 +20,8 @@ import (
 	"counterd/engine"
 )
 
-// claimedIDSize is the memory that an id needs until it is committed.
-const claimedIDSize = 56
+// ClaimSize is the memory that an id needs until it is committed.
+const ClaimSize = 56
 
 // idUse is an event that was counted under an id.
 //
@@ -55,8 +54,7 @@ func appendUseRow(dst []byte, id event.ID, time int64) []byte {
 //
 // Their uses are cells in hidden tables named ids/STREAM/START, one for each span
 // of arrival time, so expiry drops a whole table. A Bloom filter in memory
-// tells most new ids without a read. It is only a shortcut: if it is too small
-// for the live ids, or is being refilled, more of them are looked up.
+// tells most new ids without a read; see [Filters].
 //
 // Invariant: a claimed id is in its shard's lists until it is in the store.
 type Set struct {
@@ -69,38 +67,19 @@ type Set struct {
 
 	// starts are those of the tables, oldest first.
 	starts []int64
-	// filled is set while the filter holds every live id.
-	filled     atomic.Bool
-	stopRefill func()
-	// warm holds claims back while the filter is first filled, for a few seconds
-	// at most. That is over sooner than looking each id up on disk beside it.
-	warm atomic.Pointer[<-chan struct{}]
+	filter filter
 }
 
 const idShardBits = 10
 
 type idShard struct {
 	sync.Mutex
-	filter       []filterBlock
+	// bloom has every live id, or is nil. next is being filled to replace it.
+	bloom, next  bloom
 	open, sealed []idUse
 }
 
-// filterBlock is one cache line's half. An id sets a bit in each word.
-type filterBlock [4]uint64
-
-// add sets an id's bits, and reports whether they were all set already.
-func (s *idShard) add(id event.ID) (known bool) {
-	at, _ := bits.Mul64(id.Hi<<idShardBits, uint64(len(s.filter)))
-	block, picks := &s.filter[at], uint64(id.Lo)|id.Hi<<32
-	var unset uint64
-	for i := range block {
-		mask := uint64(1)<<(picks&63) | 1<<(picks>>6&63)
-		unset |= mask &^ block[i]
-		block[i] |= mask
-		picks >>= 12
-	}
-	return unset == 0
-}
+func (s *Set) shardOf(id event.ID) *idShard { return &s.shards[id.Hi>>(64-idShardBits)] }
 
 // idLookup is one goroutine's means of reading the tables.
 type idLookup struct {
@@ -120,14 +99,14 @@ func (l *idLookup) close() {
 
 // claim reports whether a use is new, and if so notes it in the open batch.
 func (s *Set) claim(use idUse, now *clock.Reading, lookup *idLookup) (isNew bool, err error) {
-	if warm := s.warm.Load(); warm != nil {
-		<-*warm
-		s.warm.Store(nil)
-	}
-	shard := &s.shards[use.hi>>(64-idShardBits)]
+	s.filter.waitUntilWarm()
+	shard := s.shardOf(use.id())
 	shard.Lock()
 	defer shard.Unlock()
-	if shard.add(use.id()) || !s.filled.Load() {
+	if shard.next != nil {
+		shard.next.add(use.id())
+	}
+	if shard.bloom == nil || shard.bloom.add(use.id()) {
 		for _, list := range [...][]idUse{shard.open, shard.sealed} {
 			for _, other := range slices.Backward(list) {
 				if other.hi == use.hi && other.lo == use.lo {
@@ -227,6 +206,15 @@ func (s *Set) Seal() {
 func (s *Set) Committed() {
 	s.commits.Add(1)
 	s.eachShard(func(shard *idShard) { shard.sealed = shard.sealed[:0] })
+}
+
+// Rest frees the memory that is kept for the next batch.
+func (s *Set) Rest() {
+	s.eachShard(func(shard *idShard) {
+		if len(shard.open)+len(shard.sealed) == 0 {
+			shard.open, shard.sealed = nil, nil
+		}
+	})
 }
 
 // Run returns the uses in the sealed batch.

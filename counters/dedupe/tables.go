@@ -1,21 +1,13 @@
 package dedupe
 
 import (
-	"cmp"
-	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"counterd/base/clock"
-	"counterd/base/cores"
-	"counterd/counters/event"
 	"counterd/counters/owned"
 	"counterd/engine"
 )
@@ -30,29 +22,19 @@ func idTables(tables []*engine.Table, stream string) []*engine.Table {
 	return slices.DeleteFunc(tables, func(t *engine.Table) bool { return !strings.HasPrefix(t.Name, idTablePrefix(stream)) })
 }
 
-func NewSet(e *engine.Engine, stream string, window time.Duration, memory int64) *Set {
-	s := &Set{e: e, stream: stream, window: window.Milliseconds(), stopRefill: func() {}}
-	blocks := max(1, int(memory/32)/len(s.shards))
-	filter := make([]filterBlock, blocks*len(s.shards))
-	for i := range s.shards {
-		s.shards[i].filter = filter[i*blocks:][:blocks]
-	}
+// NewSet returns the ids of a stream. The caller must Close it.
+func NewSet(e *engine.Engine, stream string, window time.Duration, filters *Filters) *Set {
+	s := &Set{e: e, stream: stream, window: window.Milliseconds()}
 	for _, t := range idTables(e.Tables(), stream) {
 		start, _ := strconv.ParseInt(strings.TrimPrefix(t.Name, idTablePrefix(stream)), 10, 64)
 		s.starts = append(s.starts, start)
 	}
-	if len(s.starts) == 0 {
-		s.filled.Store(true)
-	} else {
-		filled, cancel := context.WithCancel(s.startRefill())
-		time.AfterFunc(3*time.Second, cancel)
-		s.warm.Store(new(filled.Done()))
-	}
+	s.startFilter(filters)
 	return s
 }
 
-// Close stops the set's background work.
-func (s *Set) Close() { s.stopRefill() }
+// Close stops the set's background work, and gives back its filter.
+func (s *Set) Close() { s.filter.stop() }
 
 func (s *Set) newestTable() string { return s.tableName(s.starts[len(s.starts)-1]) }
 
@@ -93,8 +75,9 @@ func (s *Set) Rotate(now clock.Reading, horizon int64) error {
 		s.starts = s.starts[1:]
 	}
 	if len(s.starts) < tables {
-		s.startRefill()
+		s.filter.stale.Store(true) // it cannot forget single ids
 	}
+	s.filter.check()
 	return nil
 }
 
@@ -117,69 +100,4 @@ func (s *Set) restart(table int, start, span int64) error {
 		s.starts[table] = start
 	}
 	return err
-}
-
-// startRefill empties the filter, which cannot forget single ids, and fills it
-// again in the background. The context ends when that does.
-func (s *Set) startRefill() context.Context {
-	s.stopRefill()
-	s.filled.Store(false)
-	s.eachShard(func(shard *idShard) {
-		clear(shard.filter)
-		for _, use := range slices.Concat(shard.open, shard.sealed) {
-			shard.add(use.id())
-		}
-	})
-	ctx, cancel := context.WithCancel(context.Background())
-	var done sync.WaitGroup
-	s.stopRefill = func() { cancel(); done.Wait() }
-	done.Go(func() {
-		defer cancel()
-		err := s.refill(ctx)
-		s.filled.Store(err == nil)
-		if err != nil && ctx.Err() == nil {
-			slog.Error("cannot read the ids back; each will be looked up on disk", "stream", s.stream, "error", err)
-		}
-	})
-	return ctx
-}
-
-// refill gives each core a range of the ids.
-func (s *Set) refill(ctx context.Context) error {
-	var readers errgroup.Group
-	parts := min(cores.Count, 16)
-	for part := range parts {
-		start, end := []byte{byte(256 * part / parts)}, []byte{byte(256 * (part + 1) / parts)}
-		if part == parts-1 {
-			end = nil
-		}
-		readers.Go(func() error { return s.refillRange(ctx, start, end) })
-	}
-	return readers.Wait()
-}
-
-func (s *Set) refillRange(ctx context.Context, start, end []byte) error {
-	v, err := s.e.View()
-	if err != nil {
-		return err
-	}
-	defer v.Close()
-	for _, t := range idTables(v.Tables(), s.stream) {
-		cursor, err := v.Cursor(t)
-		if err != nil {
-			return err
-		}
-		cursor.Within(start, end)
-		for n, more := 0, cursor.First(); more && (n%4096 != 0 || ctx.Err() == nil); n, more = n+1, cursor.Next() {
-			id := event.ParseID(cursor.Row)
-			shard := &s.shards[id.Hi>>(64-idShardBits)]
-			shard.Lock()
-			shard.add(id)
-			shard.Unlock()
-		}
-		if err := cmp.Or(cursor.Err(), ctx.Err()); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -13,3 +13,10 @@ func ShrinkScans(t interface{ Cleanup(func()) }, cells int64) {
 	queryLimits.scanCells = cells
 	t.Cleanup(func() { queryLimits = before })
 }
+
+// TakeAllTurns stands for heavy queries that go on until release is called.
+func (r *Runner) TakeAllTurns() (release func()) {
+	all := r.budget.Largest() / 2
+	r.turns.TryAcquire(all)
+	return func() { r.turns.Release(all) }
+}

@@ -9,9 +9,9 @@ import (
 	"counterd/counters/rules"
 )
 
-// maxSeeks bounds the groups that a query seeks to in each bucket. Past it the
+// These bound the groups that a query seeks to in each bucket. Past them the
 // remaining filters are applied while scanning.
-const maxSeeks = 1000
+const maxSeeks, maxSeekBytes = 1000, 256 << 10
 
 // grouping says which rows a query reads, and which it adds together.
 type grouping struct {
@@ -52,8 +52,12 @@ func (x *execution) chooseGroups() error {
 		for _, value := range x.Where[name] {
 			if value == nil {
 				x.filters[at][rules.MissingValue] = true
-			} else {
-				x.filters[at][string(rules.AppendGroupValue(nil, []byte(*value)))] = true
+			} else if len(*value) <= rules.MaxGroupSize { // no row has a longer one
+				escaped := string(rules.AppendGroupValue(nil, []byte(*value)))
+				if err := x.grow(int64(len(escaped)) + 48); err != nil {
+					return err
+				}
+				x.filters[at][escaped] = true
 			}
 		}
 	}
@@ -122,8 +126,15 @@ func (g *grouping) firstInBounds(group []byte) bool {
 }
 
 func (g *grouping) chooseRanges() {
-	prefixes, pinned := []string{""}, 0
+	prefixes, pinned, size := []string{""}, 0, 0
 	for ; pinned < len(g.filters) && g.filters[pinned] != nil && len(prefixes)*len(g.filters[pinned]) <= maxSeeks; pinned++ {
+		size *= len(g.filters[pinned])
+		for value := range g.filters[pinned] {
+			size += len(prefixes) * len(value)
+		}
+		if size > maxSeekBytes {
+			break
+		}
 		var longer []string
 		for _, prefix := range prefixes {
 			for value := range g.filters[pinned] {

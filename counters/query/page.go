@@ -17,8 +17,8 @@ import (
 	"counterd/counters/rules"
 )
 
-// pageBytes ends a page early if its keys and values are large.
-const pageBytes = 8 << 20
+// pageFigures is the most values in a page.
+const pageFigures = 128 << 10
 
 // position is a row's place in a query's order.
 type position struct {
@@ -64,7 +64,7 @@ func (x *execution) page() (err error) {
 			return fault.Invalid.Errorf("the page token is not from this query; repeat the query unchanged, with the last reply's token")
 		}
 	}
-	rows := min(queryLimits.pageRows, pageBytes/64/len(x.shown))
+	rows := min(queryLimits.pageRows, pageFigures/len(x.shown))
 	if x.Limit > 0 {
 		rows = min(rows, x.Limit-token.Sent)
 	}
@@ -81,15 +81,17 @@ func (x *execution) page() (err error) {
 
 func (x *execution) orderedPage(rows int, first *position) (next *position, err error) {
 	x.wanted = rows + 1
-	var keyBytes int
 	var groups []rules.GroupValue
 	var values []Figure
 	err = x.eachRow(*cmp.Or(first, &position{Start: bucket.Dawn}), func(start int64, key []byte, totals []datum.Total) error {
-		if len(x.result.Rows) == rows || keyBytes > pageBytes {
+		if len(x.result.Rows) == rows || x.result.memory > x.pageMemory {
 			next = &position{Start: start, Key: bytes.Clone(key)}
 			return errPageFull
 		}
-		keyBytes += len(key)
+		x.result.memory += x.rowMemory(key)
+		if err := x.holdRows(x.result.memory); err != nil {
+			return err
+		}
 		var row Row
 		row.Group, row.Values = carve(&groups, len(x.shownParts)), carve(&values, len(x.shown))
 		err := x.fillRow(&row, start, string(key), totals)
@@ -119,17 +121,18 @@ func (x *execution) rankedPage(rows int, first *position) (next *position, err e
 		row Row
 	}
 	var best []candidate
-	keyBytes := 0
+	var size int64 // of the best, as rows of a page
 	trim := func() {
 		slices.SortFunc(best, func(a, b candidate) int { return a.compare(&b.position) })
-		keyBytes = 0
+		size = 0
 		for i := range best {
-			if i == rows || keyBytes > pageBytes {
+			if i == rows || size > x.pageMemory {
 				cut := best[i].position
+				clear(best[i:])
 				best, next = best[:i], &cut
 				return
 			}
-			keyBytes += len(best[i].Key)
+			size += x.rowMemory(best[i].Key)
 		}
 	}
 	err = x.eachRow(position{Start: bucket.Dawn}, func(start int64, key []byte, totals []datum.Total) error {
@@ -140,16 +143,19 @@ func (x *execution) rankedPage(rows int, first *position) (next *position, err e
 		}
 		c := candidate{position: position{m.Rank, m.Ranked, start, bytes.Clone(key)}}
 		err = x.fillRow(&c.row, start, string(key), totals)
-		if best, keyBytes = append(best, c), keyBytes+len(key); len(best) > 2*rows+16 || keyBytes > 2*pageBytes {
+		if best, size = append(best, c), size+x.rowMemory(key); len(best) > 2*rows+16 || size > x.pageMemory*3/2 {
 			trim()
 		}
-		return err
+		return cmp.Or(err, x.holdRows(size*2/3)) // they have no maps yet
 	})
 	trim()
 	for _, c := range best {
 		x.result.Rows = append(x.result.Rows, c.row)
 	}
-	return next, err
+	if x.result.memory = size; err != nil {
+		return nil, err
+	}
+	return next, x.holdRows(size)
 }
 
 // eachRow visits the query's rows in order of time and key, from first on.
@@ -236,13 +242,13 @@ func (x *execution) fillPlan() (end int64, keys [][]byte, err error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	keyBytes := 0
+	var size int64
 	err = x.eachGroup(spans, nil, func(key []byte, _ []datum.Total) error {
-		if keyBytes += len(key); len(keys) == PageRows || keyBytes > pageBytes {
+		if size += int64(len(key)); len(keys) == PageRows || size > x.pageMemory/4 {
 			return fault.Limit.Errorf("fill has a limit of %d groups; narrow them with where, or leave out fill", PageRows)
 		}
 		keys = append(keys, bytes.Clone(key))
-		return nil
+		return x.grow(int64(len(key)) + 48)
 	})
 	return end, keys, err
 }

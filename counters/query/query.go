@@ -1,4 +1,4 @@
-// Package query reads rollups: totals and series with [Run], single counters with [Read].
+// Package query reads rollups: totals and series with a [Runner], single counters with [Read].
 //
 // It gives an error or a [Gap] rather than a total that is quietly incomplete.
 package query
@@ -12,7 +12,6 @@ import (
 	"counterd/base/datum"
 	"counterd/base/fault"
 	"counterd/base/suggest"
-	"counterd/counters/bucket"
 	"counterd/counters/rollup"
 	"counterd/counters/rules"
 	"counterd/engine"
@@ -32,8 +31,7 @@ const (
 var queryLimits = struct {
 	pageRows  int
 	scanCells int64
-	// groupMemory bounds the groups that a query adds up at once. With more, it
-	// makes several passes, each over a range of keys.
+	// groupMemory bounds the groups that a query adds up at once, however large the budget.
 	groupMemory int
 }{PageRows, MaxScanCells, 24 << 20}
 
@@ -77,6 +75,8 @@ type Result struct {
 
 	Rows          []Row
 	NextPageToken string
+	// memory is that of the rows; see rowMemory.
+	memory int64
 }
 
 // Row is the totals of one group, in one bucket if the query is a series.
@@ -85,38 +85,6 @@ type Row struct {
 	Time   time.Time
 	Group  []rules.GroupValue
 	Values []Figure
-}
-
-// Run answers a query from a view.
-func Run(ctx context.Context, v *engine.View, q Query) (*Result, error) {
-	x, err := prepare(ctx, v, q)
-	if err != nil {
-		return nil, err
-	}
-	defer x.cursor.Close()
-	x.budget = queryLimits.scanCells
-	return x.result, x.page()
-}
-
-// Stream hands visit every row of a query in order of time and group, with
-// no paging or limit on its size, in bounded memory. The result, which has no
-// rows, is filled in before the first. A row is valid during its visit.
-func Stream(ctx context.Context, v *engine.View, q Query, visit func(*Result, *Row) error) (*Result, error) {
-	if q.OrderBy != "" || q.Limit != 0 || q.PageToken != "" {
-		return nil, fault.Invalid.Errorf("a streamed query takes no order, limit or page token")
-	}
-	x, err := prepare(ctx, v, q)
-	if err != nil {
-		return nil, err
-	}
-	defer x.cursor.Close()
-	var row Row
-	return x.result, x.eachRow(position{Start: bucket.Dawn}, func(start int64, group []byte, totals []datum.Total) error {
-		if err := x.fillRow(&row, start, string(group), totals); err != nil {
-			return err
-		}
-		return visit(x.result, &row)
-	})
 }
 
 // execution is a query being answered.
@@ -141,16 +109,18 @@ type execution struct {
 	// wanted is how many rows the caller needs from here on, if it knows.
 	wanted  int
 	scanned int64
-	budget  int64 // or zero
-	scan    scanState
+	// scanLimit is the most that may be scanned, or zero.
+	scanLimit int64
+	*allowance
+	scan scanState
 }
 
-func prepare(ctx context.Context, v *engine.View, q Query) (x *execution, err error) {
+func prepare(ctx context.Context, v *engine.View, q Query, a *allowance) (x *execution, err error) {
 	rollup, table, err := rollup.Find(v, q.Rollup)
 	if err != nil {
 		return nil, err
 	}
-	x = &execution{Query: q, ctx: ctx, rollup: rollup, result: &Result{Rollup: rollup, Series: q.Every != ""}}
+	x = &execution{Query: q, allowance: a, ctx: ctx, rollup: rollup, result: &Result{Rollup: rollup, Series: q.Every != ""}}
 	if q.Limit < 0 {
 		return nil, fault.Invalid.Errorf("limit %d is negative", q.Limit)
 	}

@@ -32,6 +32,16 @@ type scanState struct {
 	sorter   rowtable.Sorter
 }
 
+// size returns about how many bytes the groups take.
+func (s *scanState) size() int {
+	const totalSize = 32
+	size := totalSize*len(s.totals) + s.setBytes
+	if s.groups.Slots != nil {
+		size += s.groups.Size()
+	}
+	return size
+}
+
 // beforeEvents is a time before every bucket that can hold an event, and still has a name.
 const beforeEvents = -100 * 86400
 
@@ -51,11 +61,14 @@ func (x *execution) bucketAtCursor(size bucket.Size) int64 {
 	return bucket.Dusk
 }
 
-// spend counts work against the query's limit.
+// spend counts work against the query's limits.
 func (x *execution) spend(cells int64) error {
-	if x.scanned += cells; x.budget > 0 && x.scanned > x.budget {
+	if x.scanned += cells; x.scanLimit > 0 && x.scanned > x.scanLimit {
 		return fault.Limit.Errorf("the query would read over the limit of %d cells; narrow from and to, filter on the rollup's first field, "+
-			"use a rollup with fewer fields or coarser buckets, or export it", x.budget)
+			"use a rollup with fewer fields or coarser buckets, or export it", x.scanLimit)
+	}
+	if err := x.holdGroups(); err != nil {
+		return err
 	}
 	return x.ctx.Err()
 }
@@ -89,7 +102,9 @@ func (x *execution) streamGroups(spans []span, visit visitor) error {
 			err = visit(s.high, s.totals)
 		}
 		for i := range s.totals {
+			s.setBytes -= s.totals[i].SetSize()
 			s.totals[i].Reset()
+			s.setBytes += s.totals[i].SetSize()
 		}
 		s.high, open = append(s.high[:0], key...), true // unused as a bound here
 		return s.totals, err
@@ -110,7 +125,7 @@ func (x *execution) gatherGroups(spans []span, visit visitor) error {
 	s.totals, s.setBytes = s.totals[:0], 0
 	err := x.scanRows(spans, func(key []byte) ([]datum.Total, error) {
 		tooMany := x.leading && x.wanted > 0 && s.groups.Count >= 2*x.wanted
-		if s.groups.Count > 1 && (tooMany || s.groups.Size()+32*len(s.totals)+s.setBytes > queryLimits.groupMemory) {
+		if s.groups.Count > 1 && (tooMany || s.size() > x.groupMemory) {
 			if x.dropUpperHalf(); bytes.Compare(key, s.high) >= 0 {
 				return nil, nil
 			}
@@ -238,7 +253,7 @@ func (x *execution) scanRange(nameLen int, to string, totalsFor func(key []byte)
 				break
 			}
 		}
-		if cells >= 4096 {
+		if cells += int64(len(s.row)+len(totals)) / 256; cells >= 1024 { // a long row is the work of many too
 			if err := x.spend(cells); err != nil {
 				return err
 			}

@@ -47,48 +47,56 @@ type Retention struct {
 
 // NewRetention returns that of a stream whose plan has been applied.
 func NewRetention(e *engine.Engine, v *engine.View, s *rules.Stream, extent Extent) (*Retention, error) {
-	w := &Retention{e: e, stream: s, oldest: make([]atomic.Int64, len(s.Rules))}
-	w.reached.Raise(extent.Until)
-	for i, r := range s.Rules {
+	k := &Retention{e: e, stream: s, oldest: make([]atomic.Int64, len(s.Rules))}
+	k.reached.Raise(extent.Until)
+	for _, r := range s.Rules {
 		stored, err := storedCutoffs(v, r.Table)
 		if err != nil {
 			return nil, err
 		}
-		w.Cutoffs = append(w.Cutoffs, stored)
-		w.oldest[i].Store(r.CutoffsAt(stored, v.Time().Passed).Oldest(r.Sizes))
+		k.Cutoffs = append(k.Cutoffs, stored)
 	}
-	return w, nil
+	k.Refuse(v.Time())
+	return k, nil
 }
 
 // Oldest returns the first second that any size of a rule keeps.
-func (w *Retention) Oldest(rule int) int64 { return w.oldest[rule].Load() }
+func (k *Retention) Oldest(rule int) int64 { return k.oldest[rule].Load() }
 
 // Reach notes an event's time, in Unix milliseconds, or zero for none.
-func (w *Retention) Reach(eventTime int64) {
+func (k *Retention) Reach(eventTime int64) {
 	if eventTime != 0 {
-		w.reached.Raise(eventTime/1000 + 1)
+		k.reached.Raise(eventTime/1000 + 1)
 	}
 }
 
 // Expire deletes the buckets that are due.
-func (w *Retention) Expire(now clock.Reading) (err error) {
-	for i, r := range w.stream.Rules {
-		err = errors.Join(err, w.expire(i, r, now))
+func (k *Retention) Expire(now clock.Reading) (err error) {
+	for i, r := range k.stream.Rules {
+		err = errors.Join(err, k.expire(i, r, now))
 	}
+	k.Refuse(now)
 	return err
 }
 
+// Refuse moves Oldest on as Expire does, but deletes nothing and leaves the Cutoffs as they are.
+func (k *Retention) Refuse(now clock.Reading) {
+	for i, r := range k.stream.Rules {
+		k.oldest[i].Store(r.CutoffsAt(k.Cutoffs[i], now.Passed).Oldest(r.Sizes))
+	}
+}
+
 // expire deletes a rule's buckets that are due.
-func (w *Retention) expire(rule int, r *rules.Rule, now clock.Reading) error {
-	stored := w.Cutoffs[rule]
+func (k *Retention) expire(rule int, r *rules.Rule, now clock.Reading) error {
+	stored := k.Cutoffs[rule]
 	if !now.InDoubt() && slices.Max(stored[:]) > now.Now/1000 {
-		return w.reopen(rule, r, now)
+		return k.reopen(rule, r, now)
 	}
 	due, cutoffs := r.CutoffsAt(stored, now.Passed), stored
 	var deletes []engine.Op
 	for _, size := range r.Sizes {
 		// No event has come for later buckets, so they stay open in case the clock is wrong.
-		if reached := w.reached.Load(); reached != 0 && !now.OnTrial && due[size] > stored[size] {
+		if reached := k.reached.Load(); reached != 0 && !now.OnTrial && due[size] > stored[size] {
 			cutoffs[size] = max(stored[size], min(due[size], r.Calendar.Ceil(size, reached)))
 		}
 		if cutoffs[size] != stored[size] {
@@ -96,18 +104,17 @@ func (w *Retention) expire(rule int, r *rules.Rule, now clock.Reading) error {
 		}
 	}
 	if cutoffs != stored {
-		if err := w.storeCutoffs(rule, r, cutoffs, &engine.Batch{Writes: owned.Writes(deletes)}); err != nil {
+		if err := k.storeCutoffs(rule, r, cutoffs, &engine.Batch{Writes: owned.Writes(deletes)}); err != nil {
 			return err
 		}
 	}
-	w.oldest[rule].Store(due.Oldest(r.Sizes))
 	return nil
 }
 
 // reopen lets a rule count again whose present buckets have expired, by a clock
 // that was far ahead. What that has deleted is a gap until the rollup is recounted.
-func (w *Retention) reopen(rule int, r *rules.Rule, now clock.Reading) error {
-	v, err := w.e.View()
+func (k *Retention) reopen(rule int, r *rules.Rule, now clock.Reading) error {
+	v, err := k.e.View()
 	if err != nil {
 		return err
 	}
@@ -116,23 +123,23 @@ func (w *Retention) reopen(rule int, r *rules.Rule, now clock.Reading) error {
 	if err != nil {
 		return err
 	}
-	gaps.DeletedUntil = max(w.reached.Load(), now.Now/1000+1)
+	gaps.DeletedUntil = max(k.reached.Load(), now.Now/1000+1)
 	cutoffs := r.CutoffsAt(rules.KeepAll, now.Passed)
-	for size, stored := range w.Cutoffs[rule] {
+	for size, stored := range k.Cutoffs[rule] {
 		cutoffs[size] = min(cutoffs[size], stored)
 	}
-	if err := w.storeCutoffs(rule, r, cutoffs, &engine.Batch{State: []engine.State{gaps.State(r.Table)}}); err != nil {
+	if err := k.storeCutoffs(rule, r, cutoffs, &engine.Batch{State: []engine.State{gaps.State(r.Table)}}); err != nil {
 		return err
 	}
 	slog.Error("a clock that was far ahead has deleted buckets; counting goes on, and `counterd recount` brings them back", "rollup", r.Name)
-	return w.expire(rule, r, now)
+	return k.expire(rule, r, now)
 }
 
-func (w *Retention) storeCutoffs(rule int, r *rules.Rule, cutoffs rules.Cutoffs, with *engine.Batch) error {
-	with.Owner, with.State = owned.Owner(w.stream.Name), append(with.State, CutoffsState(r.Table, cutoffs))
-	_, err := w.e.Commit(with)
+func (k *Retention) storeCutoffs(rule int, r *rules.Rule, cutoffs rules.Cutoffs, with *engine.Batch) error {
+	with.Owner, with.State = owned.Owner(k.stream.Name), append(with.State, CutoffsState(r.Table, cutoffs))
+	_, err := k.e.Commit(with)
 	if err == nil {
-		w.Cutoffs[rule] = cutoffs
+		k.Cutoffs[rule] = cutoffs
 	}
 	return err
 }

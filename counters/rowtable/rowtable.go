@@ -74,14 +74,17 @@ func groupKey(bucket uint32, group []byte) Key {
 // New returns a table whose rows have so many bytes of cells.
 func New(width int) Table {
 	t := Table{Stride: HeaderSize + max(width, 4), starts: make([]int64, 1), numbers: map[int64]uint32{}, LastStart: noStart}
-	t.resize(16)
+	t.resize(4)
 	return t
 }
 
-// Size returns about how many bytes the table needs, free slots and sorting included.
+// Size returns about how many bytes the table needs, with free slots, and through rewriting and sorting.
 func (t *Table) Size() int {
-	return t.Count*(t.Stride*9/4+2*sortEntrySize) + len(t.long) + 40*(len(t.starts)-1)
+	return t.Count*(t.Stride*9/4+2*sortEntrySize) + len(t.long)*5/2 + 40*(len(t.starts)-1)
 }
+
+// Allocated returns the bytes that the table holds now.
+func (t *Table) Allocated() int { return len(t.Slots) + cap(t.long) }
 
 // KeyOf returns a row's key, and numbers its bucket if that is new.
 func (t *Table) KeyOf(start int64, group []byte) Key {
@@ -214,7 +217,7 @@ func (t *Table) resize(capacity uint64) {
 
 // Reset empties the table, keeping its memory if the last batch used enough of it.
 func (t *Table) Reset() {
-	if t.capacity > 1024 && t.capacity > 16*uint64(t.Count) {
+	if t.Allocated() > 32<<10 && t.Allocated() > 8*t.Size() {
 		*t = New(t.Stride - HeaderSize)
 	} else if t.Count > 0 {
 		clear(t.Slots)

@@ -220,8 +220,17 @@ func (p *SorterPool) Put(s *Sorter) {
 
 // Trim frees the sorters that have been far larger than needed since the last call.
 func (p *SorterPool) Trim() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.idle = slices.DeleteFunc(p.idle, func(s *Sorter) bool { return cap(s.entries) > 1<<16 && s.used < cap(s.entries)/8 })
 	for _, s := range p.idle {
 		s.used = 0
 	}
+}
+
+// Free frees all that are not lent.
+func (p *SorterPool) Free() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.idle = nil
 }

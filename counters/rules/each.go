@@ -137,8 +137,8 @@ func (j *Evaluator) addLevels(index int, r *Rule, levels []itemLevel) *refusal {
 		if refused := j.addRow(index, r); refused != nil {
 			return refused
 		}
-		if len(j.Groups)-j.before.groups+72*(len(j.Rows)-j.before.rows)+24*(len(j.Additions)-j.before.increments) > maxEventGroups {
-			return refuse(event.ReasonTooLarge, "the items of %q would add over %d MiB of increments", r.Def.Each, maxEventGroups>>20)
+		if refused := j.limitItems(r); refused != nil {
+			return refused
 		}
 	}
 	return nil

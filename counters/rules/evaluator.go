@@ -31,6 +31,8 @@ type Evaluator struct {
 	Groups    []byte
 	Additions []Addition
 	before    checkpoint
+	// large has the last event's rules whose rows were too many to keep.
+	large largeRules
 
 	// From and now are the source of the records, and the time at which they are read.
 	From event.Origin
@@ -89,8 +91,9 @@ const (
 )
 
 // Evaluate settles the fate of the event that the scanner has read, and appends its rows.
+// If [Evaluator.HasMore], the others come from [Evaluator.AddMore].
 func (j *Evaluator) Evaluate(record *event.Record) (fate Fate) {
-	j.before = j.checkpoint()
+	j.before, j.large.rules, j.large.dropped = j.checkpoint(), j.large.rules[:0], 0
 	skipped := j.applyRules(record)
 	if j.noteFields(); skipped {
 		return Skipped
@@ -108,10 +111,18 @@ func (j *Evaluator) Evaluate(record *event.Record) (fate Fate) {
 }
 
 // Adds reports whether the last event has any row.
-func (j *Evaluator) Adds() bool { return len(j.Rows) > j.before.rows }
+func (j *Evaluator) Adds() bool { return len(j.Rows) > j.before.rows || len(j.large.rules) > 0 }
 
 // TakeBack removes the rows of the last event.
-func (j *Evaluator) TakeBack() { j.rollBack(j.before) }
+func (j *Evaluator) TakeBack() {
+	j.rollBack(j.before)
+	j.large.rules = j.large.rules[:0]
+}
+
+// Size returns the bytes that the evaluator's lists take.
+func (j *Evaluator) Size() int {
+	return checkpoint{cap(j.Rows), cap(j.Groups), cap(j.Additions)}.size()
+}
 
 // Clear removes all rows.
 func (j *Evaluator) Clear() { j.rollBack(checkpoint{}) }
@@ -139,10 +150,23 @@ func (j *Evaluator) Tally(outcome *event.Outcome, fate Fate, record *event.Recor
 // outcome holds what would become of them.
 func (j *Evaluator) Try(records []event.Record, outcome *event.Outcome) bool {
 	return !event.Each(j.Scanner, records, outcome.TallyNonEvents(j.From), func(record *event.Record, _ int, text []byte) bool {
+		j.Clear()
 		fate := j.Evaluate(record)
 		j.Tally(outcome, fate, record, text)
 		return fate != Taken
 	})
+}
+
+// Measure returns how many events some records hold, and about how many bytes their rows
+// would take if no two were alike. It stops once those are over a limit.
+func (j *Evaluator) Measure(records []event.Record, limit int64) (events, size int64) {
+	event.Each(j.Scanner, records, func(*event.Record, []byte, string, error) {}, func(record *event.Record, _ int, _ []byte) bool {
+		j.Clear()
+		j.Evaluate(record)
+		events, size = events+1, size+int64(j.eventSize())
+		return size <= limit
+	})
+	return events, size
 }
 
 // applyRules appends the event's rows and refusals, and reports whether the stream's `where` skips it.
@@ -174,10 +198,7 @@ func (j *Evaluator) applyRules(record *event.Record) (skipped bool) {
 		if r.each == nil {
 			refused = j.addRow(i, r)
 		} else {
-			before := j.checkpoint()
-			if refused = j.addItems(i, r); refused != nil {
-				j.rollBack(before)
-			}
+			refused = j.tryItems(i, r)
 		}
 		if refused != nil {
 			refused.Rule = r

@@ -39,10 +39,15 @@ func (s *Stream) Explain(record event.Record) []Explanation {
 		j.Clear()
 		fate := j.Evaluate(record)
 		x := Explanation{Skipped: fate == Skipped}
-		for _, row := range j.Rows {
-			r := s.Rules[row.Rule]
-			x.Increments = append(x.Increments, j.explainRow(r, row, r.CutoffsAt(KeepAll, record.Time))...)
+		explainRows := func() {
+			for _, row := range j.Rows {
+				r := s.Rules[row.Rule]
+				x.Increments = append(x.Increments, j.explainRow(r, row, r.CutoffsAt(KeepAll, record.Time))...)
+			}
+			j.Clear()
 		}
+		j.AddMore(explainRows)
+		explainRows()
 		var outcome event.Outcome
 		j.Tally(&outcome, fate, record, text)
 		x.Rejects = outcome.Rejects

@@ -89,6 +89,9 @@ func (j *Evaluator) ResetFields() {
 
 // noteItemField notes whether the current item has a field.
 func (j *Evaluator) noteItemField(slot int) {
+	if j.large.take != nil { // this is the second pass over the event
+		return
+	}
 	w := &j.itemWatch[slot]
 	if w.items++; hasNoValue(j.Scanner.Values[slot]) {
 		w.noteMissing(w.items, j.Scanner.Values[slot])

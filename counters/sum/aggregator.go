@@ -32,6 +32,12 @@ type Deduper interface {
 // each on its own goroutine.
 type Aggregator struct {
 	rules.Evaluator
+	// Full, if set, is called once Size has passed Limit, between two additions. It
+	// must raise Limit, or use the rows and call ClearRows. Its error ends Add.
+	Limit int
+	Full  func() error
+	err   error
+
 	ids        Deduper
 	identified event.Identified
 
@@ -59,24 +65,31 @@ type Aggregator struct {
 // New returns an empty aggregator. A stream without an id needs no deduper.
 func New(stream *rules.Stream, ids Deduper) *Aggregator {
 	s := &Aggregator{Evaluator: *rules.NewEvaluator(stream), ids: ids, unpacked: make([]sync.Once, len(stream.Rules))}
-	for _, r := range s.Rules {
-		s.tables = append(s.tables, rowtable.New(r.RowWidth))
-	}
+	s.FreeTables()
 	return s
 }
 
-// Size returns about how many bytes the aggregator needs until it is reset.
+// Size returns about how many bytes the rows need through their commit.
 func (s *Aggregator) Size() int {
-	size := s.setBytes + rejectedMinuteSize*len(s.rejected.counts)
+	size := s.setBytes + tallySize*(len(s.rejected.counts)+s.Coverage.Len())
 	for i := range s.tables {
 		size += s.tables[i].Size()
 	}
 	return size
 }
 
+// Allocated returns the bytes that the aggregator holds, much of which a reset keeps for the next batch.
+func (s *Aggregator) Allocated() int {
+	size := s.Evaluator.Size()
+	for i := range s.tables {
+		size += s.tables[i].Allocated()
+	}
+	return size
+}
+
 // Add sums records, after [rules.Evaluator.Begin], and adds what became of them to outcome.
 // It keeps none of their memory. After an error the batch must not be committed.
-func (s *Aggregator) Add(records []event.Record, outcome *event.Outcome) (err error) {
+func (s *Aggregator) Add(records []event.Record, outcome *event.Outcome) error {
 	s.Coverage.Begin(s.From.Source)
 	s.identified = event.Identified{From: s.From, Now: &s.Now}
 	tally := outcome.TallyNonEvents(s.From)
@@ -86,16 +99,16 @@ func (s *Aggregator) Add(records []event.Record, outcome *event.Outcome) (err er
 		}
 	}
 	event.Each(s.Scanner, records, nonEvent, func(record *event.Record, nth int, text []byte) bool {
-		err = s.addEvent(record, nth, text, outcome)
-		return err == nil
+		s.addEvent(record, nth, text, outcome)
+		return s.err == nil
 	})
 	s.sum()
 	s.identified = event.Identified{}
 	s.placeUntimed(records, eventTime{outcome.EventTime, outcome.EventTime != 0 && outcome.EventTime == s.Coverage.LatestDate*1000})
-	return err
+	return s.err
 }
 
-func (s *Aggregator) addEvent(record *event.Record, nth int, text []byte, outcome *event.Outcome) error {
+func (s *Aggregator) addEvent(record *event.Record, nth int, text []byte, outcome *event.Outcome) {
 	fate := s.Evaluate(record)
 	if s.Timed {
 		s.Coverage.Add(s.Time, s.DateOnly)
@@ -110,20 +123,23 @@ func (s *Aggregator) addEvent(record *event.Record, nth int, text []byte, outcom
 			s.TakeBack()
 			outcome.Received++
 			outcome.Duplicates++
-			return err
+			s.err = err
+			return
 		}
 	}
 	if s.Tally(outcome, fate, record, text); len(s.Refusals) > 0 {
 		s.noteRejected(record)
 	}
-	if len(s.Rows) >= sumWindow-len(s.Rules) {
+	if s.HasMore() {
+		s.AddMore(s.sum)
+	}
+	if len(s.Rows) >= sumWindow-len(s.Rules) || len(s.Groups) >= sumWindowBytes {
 		s.sum()
 	}
-	return nil
 }
 
-// sumWindow is how many rows are fetched from memory at once.
-const sumWindow = 256
+// sumWindow is how many rows are fetched from memory at once, unless their groups have sumWindowBytes.
+const sumWindow, sumWindowBytes = 256, 64 << 10
 
 // mostSummed keeps a row's counts within their 32 bits.
 var mostSummed = 1 << 31
@@ -141,7 +157,9 @@ func (s *Aggregator) sum() {
 		s.find(rows)
 		s.addUp(rows)
 	}
-	s.Clear()
+	if s.Clear(); s.Full != nil && s.err == nil && s.Size() > s.Limit {
+		s.err = s.Full()
+	}
 }
 
 // find works out the rows' keys, and brings their slots into the cache.
@@ -182,19 +200,19 @@ func (s *Aggregator) addUp(rows []rules.Row) {
 			addOne(slot[cell : cell+4])
 		}
 		for k := row.AdditionsFrom; k < row.AdditionsTo; k++ {
-			s.measure(slot[rowtable.HeaderSize+s.Additions[k].Offset:], &s.Additions[k])
+			s.addTo(slot[rowtable.HeaderSize+s.Additions[k].Offset:], &s.Additions[k])
 		}
 	}
 }
 
 func addOne(cell []byte) { binary.LittleEndian.PutUint32(cell, binary.LittleEndian.Uint32(cell)+1) }
 
-func (s *Aggregator) measure(cell []byte, incr *rules.Addition) {
-	if incr.Kind == datum.KindInt {
+func (s *Aggregator) addTo(cell []byte, addition *rules.Addition) {
+	if addition.Kind == datum.KindInt {
 		addOne(cell)
 		return
 	}
-	if incr.Kind == datum.KindUnique {
+	if addition.Kind == datum.KindUnique {
 		if binary.LittleEndian.Uint32(cell) == 0 {
 			s.sets = append(s.sets, unique.Set{})
 			s.setBytes += 64
@@ -202,28 +220,41 @@ func (s *Aggregator) measure(cell []byte, incr *rules.Addition) {
 		}
 		set := &s.sets[binary.LittleEndian.Uint32(cell)-1]
 		s.setBytes -= set.Size()
-		set.Add(incr.Number.Lo)
+		set.Add(addition.Number.Lo)
 		s.setBytes += set.Size()
 		return
 	}
-	n, held := incr.Number, decimal.Decode(cell[1:])
-	if incr.Kind == datum.KindSum {
+	n, held := addition.Number, decimal.Decode(cell[1:])
+	if addition.Kind == datum.KindSum {
 		n, _ = n.Add(held) // a batch is far too small to overflow
-	} else if cell[0] != 0 && (held.Compare(n) < 0) == (incr.Kind == datum.KindMin) {
+	} else if cell[0] != 0 && (held.Compare(n) < 0) == (addition.Kind == datum.KindMin) {
 		return
 	}
 	cell[0] = 1
 	n.Encode(cell[1:1])
 }
 
-// Reset empties the aggregator for another batch.
-func (s *Aggregator) Reset() {
+// ClearRows forgets the rows and the rejects that have a time. It keeps the memory of the tables.
+func (s *Aggregator) ClearRows() {
 	for i := range s.tables {
 		s.tables[i].Reset()
 	}
 	clear(s.unpacked)
 	s.settled = sync.Once{}
-	s.sets, s.setBytes, s.summed = nil, 0, 0
-	s.Coverage, s.rejected = coverage.Tally{}, rejectTally{}
+	s.sets, s.setBytes, s.summed, s.rejected.counts = nil, 0, 0, nil
+}
+
+// FreeTables gives up the memory of the tables, which must have no rows.
+func (s *Aggregator) FreeTables() {
+	s.tables = make([]rowtable.Table, len(s.Rules))
+	for i, r := range s.Rules {
+		s.tables[i] = rowtable.New(r.RowWidth)
+	}
+}
+
+// Reset empties the aggregator for another batch.
+func (s *Aggregator) Reset() {
+	s.ClearRows()
+	s.Coverage = coverage.Tally{}
 	s.ResetFields()
 }

@@ -21,8 +21,8 @@ type rejectedMinute struct {
 	date bool
 }
 
-// rejectedMinuteSize is about the memory that one needs through its commit.
-const rejectedMinuteSize = 256
+// tallySize is about the memory that a count of rejects or of coverage needs through its commit.
+const tallySize = 256
 
 // rejectTally counts an aggregator's rejects.
 type rejectTally struct {

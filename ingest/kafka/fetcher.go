@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"counterd/ingest"
 	"counterd/ingest/kafka/wire"
 )
 
@@ -269,17 +270,28 @@ func (f *fetcher) rotate() {
 	f.assignments = append(waiting, served...)
 }
 
+// count hands the sink a chunk, in halves if it takes no more at once.
+func (f *fetcher) count(ctx context.Context, a *assignment, chunk wire.Chunk) error {
+	state := a.state()
+	state.position.advance(chunk)
+	if state.lastErr != nil {
+		a.update((*partitionState).recover)
+	}
+	err := f.store(ctx, a.partition, state.position, chunk.Records)
+	if half := len(chunk.Records) / 2; half > 0 && errors.Is(err, ingest.ErrTooManyIncrements) {
+		var first wire.Chunk
+		first, chunk = chunk.Split(half)
+		if err = f.count(ctx, a, first); err == nil {
+			err = f.count(ctx, a, chunk)
+		}
+	}
+	return err
+}
+
 // work decodes and counts one partition's queued parts, in order.
 func (f *fetcher) work(ctx context.Context, a *assignment) {
 	decoder := f.client.wire.NewDecoder()
-	count := func(chunk wire.Chunk) error {
-		state := a.state()
-		state.position.advance(chunk)
-		if state.lastErr != nil {
-			a.update((*partitionState).recover)
-		}
-		return f.store(ctx, a.partition, state.position, chunk.Records)
-	}
+	count := func(chunk wire.Chunk) error { return f.count(ctx, a, chunk) }
 	for queued := range a.queue {
 		if queued.part.From == a.state().position.Offset && f.cores.Acquire(ctx, 1) == nil {
 			err := decoder.Decode(ctx, queued.part, count)

@@ -136,7 +136,9 @@ func (r *Reader) store(ctx context.Context, p *partition, position Position, rec
 	p.encoded = position.appendTo(p.encoded[:0])
 	err := r.sink.Add(ctx, ingest.Chunk{Source: event.SourceKafka, Reader: p.name, Records: records, Position: p.encoded,
 		Behind: len(records) > 0 && p.state().end-position.Offset > backlogRecords})
-	if err != nil {
+	if errors.Is(err, ingest.ErrTooManyIncrements) {
+		return err
+	} else if err != nil {
 		return r.sinkFailed(ctx, err)
 	}
 	p.update(func(s *partitionState) { s.position = position })

@@ -26,8 +26,8 @@ type audit struct {
 }
 
 // newAudit starts the audit of a rollup of a running stream, as it is in a view
-// that must stay open. memory bounds each call of Add.
-func newAudit(e *engine.Engine, v *engine.View, s *rules.Stream, name string, memory int) (a *audit, err error) {
+// that must stay open.
+func newAudit(e *engine.Engine, v *engine.View, s *rules.Stream, name string, memory jobMemory) (a *audit, err error) {
 	a = &audit{view: v}
 	if a.rollup, a.table, err = rollup.Find(v, name); err != nil {
 		return nil, err
@@ -65,6 +65,9 @@ type Difference struct {
 	Stored, Recounted *string
 }
 
+// maxListedBytes bounds the rows of the differences that an audit lists.
+const maxListedBytes = 2 << 20
+
 // Compare ends the audit once all history has been added, and lists up to limit differences.
 func (a *audit) Compare(ctx context.Context, limit int) (*Findings, error) {
 	if err := a.past.flush(); err != nil {
@@ -86,6 +89,7 @@ func (a *audit) Compare(ctx context.Context, limit int) (*Findings, error) {
 	holes := a.findHoles(a.past.coverage, true)
 	f := &Findings{Uncovered: uncoveredBuckets(a.rollup.Rollup, holes, a.cutoffs[0])}
 	scope := auditScope{audit: a, uncovered: f.Uncovered, gaps: map[string]int64{}}
+	listed := 0
 	moreStored, moreRecounted := stored.First(), recounted.First()
 	for n := 0; (moreStored || moreRecounted) && (n%4096 != 0 || ctx.Err() == nil); n++ {
 		// order is negative for a cell that is only stored, and positive for one only recounted.
@@ -102,7 +106,8 @@ func (a *audit) Compare(ctx context.Context, limit int) (*Findings, error) {
 		case standing == checkable:
 			f.Checked++
 			if order != 0 || stored.Value.Kind != recounted.Value.Kind || !bytes.Equal(stored.Value.Data, recounted.Value.Data) {
-				if f.Differing++; len(f.Differences) < limit {
+				if f.Differing++; len(f.Differences) < limit && listed < maxListedBytes {
+					listed += len(cell.Row)
 					f.Differences = append(f.Differences, Difference{string(cell.Row), string(cell.Qualifier),
 						valueIf(order <= 0, stored), valueIf(order >= 0, recounted)})
 				}

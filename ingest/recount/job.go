@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"counterd/base/fault"
+	"counterd/base/memory"
 	"counterd/counters/dedupe"
 	"counterd/counters/event"
 	"counterd/ingest"
@@ -41,6 +42,8 @@ type job struct {
 	// abort ends the job with a cause.
 	abort context.CancelCauseFunc
 
+	memory jobMemory
+
 	// telling is held to call the caller.
 	telling sync.Mutex
 
@@ -52,6 +55,13 @@ type job struct {
 	files  *fileIntake // while it waits for files
 }
 
+// jobMemory is what a job holds of the budget.
+type jobMemory struct {
+	reservation *memory.Reservation
+	// worker is the part of it that each reader of history sums in. Live events share one such part.
+	worker int
+}
+
 // run does work as the service's one job, and clears up after it.
 func (s *Service) run(ctx context.Context, title string, caller Caller, work func(context.Context, *job) error) (err error) {
 	ctx, abort := context.WithCancelCause(ctx)
@@ -61,6 +71,13 @@ func (s *Service) run(ctx context.Context, title string, caller Caller, work fun
 		return err
 	}
 	defer s.busy.Release(1)
+	reservation, size := s.config.Memory.Reserve(), s.config.Memory.Largest()/3
+	defer reservation.Release()
+	if err := reservation.Grow(ctx, size); err != nil {
+		return err
+	}
+	// Half is left for tables that have just grown, and for copying buckets.
+	j.memory = jobMemory{reservation: reservation, worker: int(min(size/2/int64(s.workers+1), 1<<30))}
 	s.running.Store(j)
 	defer s.running.Store(nil)
 	log := s.config.Log.With("job", title)

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"counterd/base/clock"
+	"counterd/base/cores"
 	"counterd/base/datum"
 	"counterd/base/fault"
 	"counterd/counters"
@@ -59,12 +60,8 @@ type rebuildOptions struct {
 	KeepUncovered bool
 	// Received is how many events the stream has had.
 	Received int64
-	// Memory bounds each call of Add.
-	Memory int
+	Memory   jobMemory
 }
-
-// liveShare of the memory keeps a commit short, since ingest waits for it.
-const liveShare = 4
 
 // newRebuild starts a rebuild at a view. The caller must Close it.
 func newRebuild(e *engine.Engine, v *engine.View, running *rules.Stream, opts rebuildOptions) (*rebuild, error) {
@@ -77,7 +74,7 @@ func newRebuild(e *engine.Engine, v *engine.View, running *rules.Stream, opts re
 	if b.replay, err = newReplay(e, v, next.Def, wanted, opts.Memory); err != nil {
 		return nil, err
 	}
-	b.live, b.revival = workers{p: b.replay, limit: opts.Memory / liveShare}, new(revival)
+	b.live, b.revival = workers{p: b.replay, limit: opts.Memory.worker / max(cores.Count, 4)}, &revival{memory: opts.Memory.reservation}
 	for _, r := range b.stream.Rules {
 		b.cutoffs = append(b.cutoffs, r.CutoffsAt(rules.KeepAll, v.Time().Passed))
 	}

@@ -239,7 +239,7 @@ func (b *rebuild) copyCells(ctx context.Context, from, to string, runs []Buckets
 				continue
 			}
 			cells = append(cells, cell{slices.Clone(cursor.Row), string(cursor.Qualifier), datum.Value{Kind: cursor.Value.Kind, Data: slices.Clone(cursor.Value.Data)}})
-			if size += len(cursor.Row) + len(cursor.Value.Data) + cellOverhead; size >= b.opts.Memory {
+			if size += len(cursor.Row) + len(cursor.Value.Data) + cellOverhead; size >= b.opts.Memory.worker {
 				if err := commit(); err != nil {
 					return err
 				}

@@ -21,6 +21,7 @@ import (
 
 	"counterd/base/cores"
 	"counterd/base/fault"
+	"counterd/base/memory"
 	"counterd/base/suggest"
 	"counterd/counters"
 	"counterd/counters/event"
@@ -42,8 +43,8 @@ type Config struct {
 	Kafka func() (*kafka.Client, error)
 	// Switched is called after a recount has succeeded, and returns notes for its caller.
 	Switched func() []string
-	// Memory bounds a job's sums.
-	Memory int64
+	// Memory is the budget that a job draws on.
+	Memory *memory.Budget
 	Log    *slog.Logger
 }
 
@@ -59,11 +60,8 @@ type Service struct {
 
 // NewService returns a service, once it has dropped what a killed job has left.
 func NewService(config Config) (*Service, error) {
-	return &Service{config: config, busy: semaphore.NewWeighted(1), workers: max(2, cores.Count/2)}, dropScratch(config.Engine)
+	return &Service{config: config, busy: semaphore.NewWeighted(1), workers: min(max(2, cores.Count/2), 8)}, dropScratch(config.Engine)
 }
-
-// workerMemory leaves half of the memory for sorting's spare room and for live events.
-func (s *Service) workerMemory() int { return int(min(s.config.Memory/2/int64(s.workers), 1<<30)) }
 
 // Caller is whoever asked for a job.
 type Caller struct {
@@ -100,7 +98,7 @@ func (s *Service) Audit(ctx context.Context, rollup string, limit int, caller Ca
 		if err != nil {
 			return err
 		}
-		audit, err := newAudit(s.config.Engine, at.View, at.Definition, rollup, s.workerMemory())
+		audit, err := newAudit(s.config.Engine, at.View, at.Definition, rollup, j.memory)
 		if err != nil {
 			return err
 		}
@@ -146,7 +144,7 @@ type Result struct {
 // Recount rebuilds rollups of one stream as the config file now defines them,
 // and switches to them all at once.
 func (s *Service) Recount(ctx context.Context, rollups []string, keepUncovered bool, caller Caller) (result Result, err error) {
-	opts := rebuildOptions{Rollups: slices.Compact(slices.Sorted(slices.Values(rollups))), KeepUncovered: keepUncovered, Memory: s.workerMemory()}
+	opts := rebuildOptions{Rollups: slices.Compact(slices.Sorted(slices.Values(rollups))), KeepUncovered: keepUncovered}
 	if opts.File, err = s.config.File(); err != nil {
 		return result, fault.Precondition.Errorf("%w", err)
 	}
@@ -162,7 +160,7 @@ func (s *Service) Recount(ctx context.Context, rollups []string, keepUncovered b
 			if past, err = j.historyAt(at); err != nil {
 				return nil, err
 			}
-			opts.Received = at.Received
+			opts.Received, opts.Memory = at.Received, j.memory
 			if b, err = newRebuild(s.config.Engine, at.View, at.Definition, opts); err != nil {
 				return nil, err
 			}

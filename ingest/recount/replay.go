@@ -48,8 +48,8 @@ type replay struct {
 	revival *revival // nil in an audit
 }
 
-// newReplay starts a replay of the history in a view. memory bounds each call of Add.
-func newReplay(e *engine.Engine, v *engine.View, def rules.StreamDef, wanted []*rules.Rule, memory int) (*replay, error) {
+// newReplay starts a replay of the history in a view.
+func newReplay(e *engine.Engine, v *engine.View, def rules.StreamDef, wanted []*rules.Rule, memory jobMemory) (*replay, error) {
 	name := wanted[0].Def.Stream
 	defs := rules.Definitions{Streams: map[string]rules.StreamDef{name: def}, Rollups: map[string]rules.RollupDef{}}
 	for _, r := range wanted {
@@ -60,7 +60,7 @@ func newReplay(e *engine.Engine, v *engine.View, def rules.StreamDef, wanted []*
 		return nil, err
 	}
 	p := &replay{e: e, stream: plan.Streams[name]}
-	p.past = workers{p: p, limit: memory}
+	p.past = workers{p: p, limit: memory.worker}
 	for _, r := range p.stream.Rules {
 		if stored, _, err := rollup.Find(v, r.Name); err == nil {
 			p.formerUntil = max(p.formerUntil, stored.FormerUntil)

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"counterd/base/fault"
+	"counterd/base/memory"
 	"counterd/counters/dedupe"
 	"counterd/counters/event"
 	"counterd/engine"
@@ -18,7 +19,8 @@ import (
 const (
 	maxUnchecked    = 500_000
 	maxRevivedBytes = 32 << 20
-	heldOverhead    = 128
+	// These are the bytes that an event which is held takes beside its text, and that an unchecked id takes.
+	heldOverhead, uncheckedSize = 128, 56
 )
 
 // revival decides on the events that every rollup once rejected, and that new
@@ -32,6 +34,8 @@ type revival struct {
 	mu    sync.Mutex
 	held  []heldEvent
 	bytes int
+	// memory pays for both.
+	memory *memory.Reservation
 }
 
 type heldEvent struct {
@@ -43,14 +47,19 @@ type heldEvent struct {
 
 func (r *revival) load(ctx context.Context, e *engine.Engine, stream string) error {
 	counted := map[event.ID]*atomic.Bool{}
+	before := r.memory.Used()
+	var short error
 	err := dedupe.Each(e, stream, func(at dedupe.Place, v dedupe.Verdict) bool {
 		if v == dedupe.Unchecked {
 			counted[at.ID] = new(atomic.Bool)
+			short = r.memory.TryGrow(uncheckedSize)
 		}
-		return len(counted) <= maxUnchecked && ctx.Err() == nil
+		return len(counted) <= maxUnchecked && short == nil && ctx.Err() == nil
 	})
-	if len(counted) <= maxUnchecked {
+	if len(counted) <= maxUnchecked && short == nil {
 		r.counted.Store(&counted)
+	} else {
+		r.memory.ShrinkTo(before)
 	}
 	return cmp.Or(err, ctx.Err())
 }
@@ -72,7 +81,7 @@ func (r *revival) noteCounted(id event.ID) {
 func (r *revival) hold(e *event.Identified) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.bytes += len(e.Text) + heldOverhead; r.bytes > maxRevivedBytes {
+	if r.bytes += len(e.Text) + heldOverhead; r.bytes > maxRevivedBytes || r.memory.TryGrow(int64(len(e.Text)+2*heldOverhead)) != nil {
 		return errTooManyRevived
 	}
 	at := dedupe.PlaceOf(e)
@@ -81,7 +90,7 @@ func (r *revival) hold(e *event.Identified) error {
 }
 
 var errTooManyRevived = fault.Limit.Errorf("the new rules count events that were rejected before their ids could be checked, and a recount "+
-	"can check at most %d MiB of those, among %d such rejects. %s", maxRevivedBytes>>20, maxUnchecked, newStreamAdvice)
+	"can check at most %d MiB of those, among %d such rejects, as far as --memory allows. %s", maxRevivedBytes>>20, maxUnchecked, newStreamAdvice)
 
 const newStreamAdvice = "Add a stream of another name that reads the same topics, with rollups of other names: it counts them from their start"
 

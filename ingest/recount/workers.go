@@ -24,7 +24,7 @@ type workers struct {
 
 	mu   sync.Mutex
 	idle []*worker
-	// Of what has been committed:
+	// Of what has been flushed:
 	coverage           coverage.Counts
 	outcome            event.Outcome
 	arrays, arrayItems int64 // see event.Scanner
@@ -49,9 +49,6 @@ func (ws *workers) use(add func(*worker) error) error {
 	err := add(w)
 	clear(w.ids.verdicts)
 	ws.read.Add(w.outcome.Received - before)
-	if err == nil && w.Size() >= ws.limit {
-		err = ws.commit(w)
-	}
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	ws.idle = append(ws.idle, w)
@@ -67,14 +64,20 @@ func (ws *workers) take() (w *worker) {
 	}
 	w = &worker{p: ws.p, ids: rereading{verdicts: map[dedupe.Place]dedupe.Verdict{}, revival: ws.p.revival}}
 	w.Aggregator = sum.New(ws.p.stream, &w.ids)
-	w.DropLapsed = true
+	w.DropLapsed, w.Limit, w.Full = true, ws.limit, w.commitRows
 	return w
 }
 
-func (ws *workers) commit(w *worker) error {
-	name := ws.p.stream.Name
-	runs := counters.RollupRuns(ws.p.stream, []*sum.Aggregator{w.Aggregator}, ws.p.cutoffs, &w.sorters)
-	if _, err := ws.p.e.Commit(&engine.Batch{Owner: owned.Owner(name), Async: true, Runs: runs}); err != nil {
+func (w *worker) commitRows() error {
+	defer w.ClearRows()
+	runs := counters.RollupRuns(w.Stream, []*sum.Aggregator{w.Aggregator}, w.p.cutoffs, &w.sorters)
+	_, err := w.p.e.Commit(&engine.Batch{Owner: owned.Owner(w.Name), Async: true, Runs: runs})
+	return err
+}
+
+// finish commits what a worker still holds, and takes over its tallies.
+func (ws *workers) finish(w *worker) error {
+	if err := w.commitRows(); err != nil {
 		return err
 	}
 	ws.mu.Lock()
@@ -82,17 +85,13 @@ func (ws *workers) commit(w *worker) error {
 	ws.coverage = w.Coverage.AddTo(ws.coverage)
 	ws.outcome.Add(&w.outcome)
 	ws.arrays, ws.arrayItems = ws.arrays+w.Scanner.Arrays, ws.arrayItems+w.Scanner.ArrayItems
-	w.Scanner.Arrays, w.Scanner.ArrayItems = 0, 0
-	w.outcome = event.Outcome{}
-	w.Reset()
-	w.sorters.Trim()
 	return nil
 }
 
 // flush commits all that has been added, and frees the workers. None may be in use.
 func (ws *workers) flush() error {
 	for _, w := range ws.idle {
-		if err := ws.commit(w); err != nil {
+		if err := ws.finish(w); err != nil {
 			return err
 		}
 	}

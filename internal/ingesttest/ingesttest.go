@@ -10,6 +10,7 @@ import (
 
 	"counterd/api/increments"
 	"counterd/base/clock"
+	"counterd/base/memory"
 	"counterd/counters/event"
 	"counterd/counters/query"
 	"counterd/counters/rollup"
@@ -23,8 +24,9 @@ import (
 type Rig struct {
 	*enginetest.Store
 	Service *ingest.Service
-	// Memory is the service's budget from its next start; zero is 16 MiB.
+	// Memory is the size of Budget from the next start; zero is 16 MiB.
 	Memory int64
+	Budget *memory.Budget
 	// Backlog leaves it to the test to say when a stream has caught up. Otherwise all always have.
 	Backlog bool
 
@@ -52,7 +54,8 @@ func (r *Rig) start() {
 	if r.Memory == 0 {
 		r.Memory = 16 << 20
 	}
-	service := ingest.NewService(r.Engine, ingest.Options{Memory: r.Memory, Workers: 3, ParseIncrement: increments.ParseRecord, Logger: slog.New(slog.DiscardHandler)})
+	r.Budget = memory.NewBudget(r.Memory)
+	service := ingest.NewService(r.Engine, ingest.Options{Memory: r.Budget, Workers: 3, ParseIncrement: increments.ParseRecord, Logger: slog.New(slog.DiscardHandler)})
 	r.t.Cleanup(func() { _ = service.Close() })
 	if r.Service = service; r.plan != nil {
 		r.check(r.apply(r.plan, rollup.ApplyOptions{}))
@@ -129,10 +132,7 @@ func (r *Rig) Send(stream string, chunks ...ingest.Chunk) {
 
 // Query answers one page of a query.
 func (r *Rig) Query(q query.Query) (*query.Result, error) {
-	v, err := r.View()
-	r.check(err)
-	defer v.Close()
-	return query.Run(context.Background(), v, q)
+	return query.NewRunner(r.Budget).Run(context.Background(), r.Engine, q)
 }
 
 // Lines returns a result's rows as text: the time, the quoted group (- if

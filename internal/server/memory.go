@@ -17,15 +17,18 @@ const (
 func (o *Options) cacheMemory() int64 { return (o.Memory - 64<<20) * 5 / 14 }
 func (o *Options) workMemory() int64  { return (o.Memory - idleMemory) * 15 / 32 }
 
-// budget is the memory for work, and the shares of it that background work draws on.
+// kafkaMemory bounds the buffers of one Kafka client, and so the size of a batch.
+func (o *Options) kafkaMemory() int64 { return o.Memory / 8 }
+
+// budget is the memory for work, and the share of it that all Kafka clients draw on.
 type budget struct {
 	*memory.Budget
-	kafka, batches *memory.Share
+	kafka *memory.Share
 }
 
 func newBudget(size int64) budget {
 	b := memory.NewBudget(size)
-	return budget{b, b.Share(size / 32), b.Share(size / 16)}
+	return budget{b, b.Share(size / 32)}
 }
 
 // GoMemoryLimit is the limit for Go's runtime that keeps the process within

@@ -60,7 +60,3 @@ func (o *Options) setDefaults() {
 	o.TidyPause = cmp.Or(o.TidyPause, 10*time.Minute)
 	o.Log = cmp.Or(o.Log, slog.Default())
 }
-
-// The shares of Memory. The rest is for replies, and room for the garbage collector.
-func (o *Options) batchMemory() int64 { return o.Memory * 5 / 16 }
-func (o *Options) kafkaMemory() int64 { return o.Memory * 2 / 16 }

@@ -12,12 +12,9 @@ import (
 	"counterd/ingest/recount"
 )
 
-// recountMemory is taken, while a job runs, from the room left for the garbage collector.
-func (o *Options) recountMemory() int64 { return o.Memory / 8 }
-
 func (s *Server) startRecounts() (err error) {
 	s.recounts, err = recount.NewService(recount.Config{
-		Engine: s.engine, Ingest: s.ingest, Memory: s.options.recountMemory(), Log: s.options.Log,
+		Engine: s.engine, Ingest: s.ingest, Memory: s.budget.Budget, Log: s.options.Log,
 		Kafka:    func() (*kafka.Client, error) { return s.options.newKafka(s.applied.Load(), s.budget.kafka) },
 		Switched: s.retryReload,
 		File: func() (rules.Definitions, error) {

@@ -11,21 +11,22 @@ import (
 	"counterd/api"
 	rpc "counterd/api/counterd/v1/counterdv1connect"
 	"counterd/api/router"
+	"counterd/counters/query"
 	"counterd/internal/console"
 )
 
 // addRoutes lists all that the port serves.
 func (s *Server) addRoutes() {
-	r := s.router
+	r, queries := s.router, query.NewRunner(s.budget.Budget)
 	admin := &api.AdminService{Engine: s.engine, Ingest: s.ingest, Sources: s.sources, Started: time.Now(), ConfigError: s.configError}
 	admin.Indexes, admin.IsAdmin = s.search.Status, r.IsAdmin
 	s.metrics.WatchIndexes(s.search.Status)
 	s.metrics.WatchStreams(admin.GetStatus)
 
-	r.Service(rpc.NewCounterServiceHandler(&api.CounterService{Engine: s.engine, Ingest: s.ingest, Sources: s.sources}, r.Options()))
+	r.Service(rpc.NewCounterServiceHandler(&api.CounterService{Engine: s.engine, Queries: queries, Ingest: s.ingest, Sources: s.sources}, r.Options()))
 	r.Service(rpc.NewTableServiceHandler(&api.TableService{Engine: s.engine, NeedsFeed: s.needsFeed}, r.Options()))
 	r.Service(rpc.NewFeedServiceHandler(&api.FeedService{Engine: s.engine}, r.Options()))
-	r.Service(rpc.NewFileServiceHandler(&api.FileService{Engine: s.engine, Ingest: s.ingest, Sources: s.sources}, r.Options()))
+	r.Service(rpc.NewFileServiceHandler(&api.FileService{Engine: s.engine, Queries: queries, Ingest: s.ingest, Sources: s.sources}, r.Options()))
 	r.Service(rpc.NewAdminServiceHandler(admin, r.Options()))
 	r.Service(rpc.NewBackupServiceHandler(&api.BackupService{Engine: s.engine}, r.Options()))
 	r.Service(rpc.NewRecountServiceHandler(&api.RecountService{Jobs: s.recounts}, r.Options()))

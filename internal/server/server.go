@@ -81,7 +81,7 @@ func (s *Server) start() error {
 		ClientTimeout: s.options.ClientTimeout, Code: api.Code, Corrupt: s.engine.Corrupt, Metrics: s.metrics, Log: s.options.Log,
 	})
 	s.ingest = ingest.NewService(s.engine, ingest.Options{
-		Memory: s.options.batchMemory(), Logger: s.options.Log, ParseIncrement: increments.ParseRecord, OnBatch: s.metrics.ObserveBatch,
+		Memory: s.budget.Budget, Logger: s.options.Log, ParseIncrement: increments.ParseRecord, OnBatch: s.metrics.ObserveBatch,
 	})
 	s.onClose(s.closeIngest)
 	s.sources = &sources{log: s.options.Log, clock: s.engine.Clock(), pause: min(s.options.TidyPause, 5*time.Second), stopping: s.router.Stopping(), streams: s.ingest}

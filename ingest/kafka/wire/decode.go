@@ -20,6 +20,11 @@ type Chunk struct {
 // shrinkAfter is large, since a batch that overflows the arena must be decompressed again.
 const shrinkAfter = 64
 
+// Split returns the first n records, and the rest. The first may end in an earlier batch, so they claim no epoch.
+func (c Chunk) Split(n int) (first, rest Chunk) {
+	return Chunk{c.Records[:n], c.Records[n-1].Offset + 1, -1}, Chunk{c.Records[n:], c.Next, c.Epoch}
+}
+
 // Decoder decodes one partition, on one goroutine at a time.
 type Decoder struct {
 	memory *allowances
@@ -112,15 +117,15 @@ func (w *workspace) fill(at *cursor) error {
 
 // deliver passes the chunk to take, in pieces if one batch made it large.
 func (w *workspace) deliver(at *cursor, take func(Chunk) error) error {
-	records := w.chunk
-	if len(records) > 0 && len(w.bytes) > 4*chunkBytes {
-		step := max(len(records)*2*chunkBytes/len(w.bytes), 1)
-		for ; len(records) > step; records = records[step:] {
-			// The pieces may end in earlier batches, so they claim no epoch.
-			if err := take(Chunk{records[:step], records[step-1].Offset + 1, -1}); err != nil {
+	rest := Chunk{w.chunk, at.next, at.epoch}
+	if len(w.bytes) > 4*chunkBytes {
+		for step := max(len(w.chunk)*2*chunkBytes/len(w.bytes), 1); len(rest.Records) > step; {
+			var piece Chunk
+			piece, rest = rest.Split(step)
+			if err := take(piece); err != nil {
 				return err
 			}
 		}
 	}
-	return take(Chunk{records, at.next, at.epoch})
+	return take(rest)
 }

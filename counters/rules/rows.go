@@ -15,9 +15,6 @@ import (
 // MaxGroupSize is the most bytes that a row's group may have, escapes included.
 const MaxGroupSize = limits.MaxRowSize - 32
 
-// maxEventGroups bounds the bytes of all the groups that one event counts in.
-const maxEventGroups = 32 << 20
-
 // shortValue is the size up to which a group's value is copied as two words.
 const shortValue = 16
 
@@ -33,7 +30,7 @@ type ruleBucket struct {
 // dateStarts holds some bare dates: the end of each in UTC, and its start in a rule's zone.
 type dateStarts [64]struct{ end, start int64 }
 
-// startOfDate is [Rollup.startOfDate] for dates that mostly repeat.
+// startOfDate is [Rollup.StartOfDate] for dates that mostly repeat.
 func (b *ruleBucket) startOfDate(r *Rule, date int64) int64 {
 	const day = DayMillis / 1000
 	if b.dates == nil {
@@ -54,10 +51,10 @@ func (r *Rollup) StartOfDate(date int64) int64 {
 // DateSpread is the most seconds by which a day starts later in some zone than in UTC.
 const DateSpread = 12 * 3600
 
-// Row is what an event adds to one group of one rule. start is that of its
-// finest bucket. Its packed group and its increments are ranges of the evaluator's lists.
+// Row is what an event adds to one group of one rule. Start is that of its
+// finest bucket. Its packed group and its additions are ranges of the evaluator's lists.
 type Row struct {
-	// Counts has the bits of the cells that gain one; the others have increments.
+	// Counts has the bits of the cells that gain one; the others have additions.
 	Counts                     uint64
 	Start                      int64
 	Rule                       int32
@@ -74,14 +71,17 @@ type Addition struct {
 }
 
 // checkpoint is a length of each of the evaluator's lists.
-type checkpoint struct{ rows, groups, increments int }
+type checkpoint struct{ rows, groups, additions int }
+
+// size is the bytes that the limit on an event counts for lists of these lengths.
+func (c checkpoint) size() int { return c.groups + 72*c.rows + 24*c.additions }
 
 func (j *Evaluator) checkpoint() checkpoint {
 	return checkpoint{len(j.Rows), len(j.Groups), len(j.Additions)}
 }
 
 func (j *Evaluator) rollBack(to checkpoint) {
-	j.Rows, j.Groups, j.Additions = j.Rows[:to.rows], j.Groups[:to.groups], j.Additions[:to.increments]
+	j.Rows, j.Groups, j.Additions = j.Rows[:to.rows], j.Groups[:to.groups], j.Additions[:to.additions]
 }
 
 func (j *Evaluator) addRow(index int, r *Rule) *refusal {
@@ -126,7 +126,7 @@ func (j *Evaluator) addRow(index int, r *Rule) *refusal {
 	if unread := j.unreadable & r.counts; unread != 0 {
 		return j.badValue(j.equalities[bits.TrailingZeros64(unread)-1].slot)
 	}
-	counts, firstIncr := j.passed&r.counts, len(j.Additions)
+	counts, firstAddition := j.passed&r.counts, len(j.Additions)
 	for _, c := range r.others {
 		var refused *refusal
 		wanted := len(c.where) == 0
@@ -135,24 +135,24 @@ func (j *Evaluator) addRow(index int, r *Rule) *refusal {
 		}
 		if wanted {
 			if counts |= c.bit; c.bit == 0 {
-				refused = j.addIncrement(c)
+				refused = j.addToCell(c)
 			}
 		}
 		if refused != nil {
-			j.Additions = j.Additions[:firstIncr]
+			j.Additions = j.Additions[:firstAddition]
 			return refused
 		}
 	}
-	if counts == 0 && len(j.Additions) == firstIncr {
+	if counts == 0 && len(j.Additions) == firstAddition {
 		return nil
 	}
 	if j.second < b.oldest && j.DropLapsed {
-		j.Additions, j.lapsed = j.Additions[:firstIncr], true
+		j.Additions, j.lapsed = j.Additions[:firstAddition], true
 	} else {
 		row := extend(&j.Rows)
 		row.Start, row.Counts, row.Rule = b.start, counts, int32(index)
 		row.GroupFrom, row.GroupTo = int32(len(j.Groups)), int32(len(groups))
-		row.AdditionsFrom, row.AdditionsTo = int32(firstIncr), int32(len(j.Additions))
+		row.AdditionsFrom, row.AdditionsTo = int32(firstAddition), int32(len(j.Additions))
 		j.Groups = groups
 	}
 	return nil
@@ -182,8 +182,8 @@ func extend[T any](list *[]T) *T {
 	return &(*list)[n]
 }
 
-// addIncrement adds to a cell that has no bit.
-func (j *Evaluator) addIncrement(c *Cell) *refusal {
+// addToCell adds to a cell that has no bit.
+func (j *Evaluator) addToCell(c *Cell) *refusal {
 	if c.Kind == datum.KindInt {
 		*extend(&j.Additions) = Addition{Offset: int32(c.Offset), Kind: c.Kind}
 		return nil
