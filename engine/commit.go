@@ -29,6 +29,8 @@ var ErrUnexpected = errors.New("the stored state is not what the batch started f
 //     and put it in the column cache.
 //  5. Unlock. The next writer of a hot column goes on from the cached value.
 //  6. Wait for an fsync that covers the sequence number, shared with whoever else waits.
+//  7. Help with what the commit has left behind, if that is much: a flush or a
+//     compaction after large values, or a sweep after many cells that will expire.
 //
 // Holding the locks through the fsync would be simpler, but would allow a hot
 // column one write an fsync. The price is that a writer can see a value that is

@@ -6,7 +6,7 @@ import (
 )
 
 // Locks are taken in this order, and released before the fsync:
-// table gates by name, columns by key, one of Engine.schema and pendingRuns' locks,
+// sweeper.mu, table gates by name, columns by key, one of Engine.schema and pendingRuns' locks,
 // feed.mu, commitLog.order, columnLocks.mu.
 
 // gateSet is the tables that one commit writes to.
