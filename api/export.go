@@ -42,12 +42,12 @@ func (s *FileService) ExportRollup(ctx context.Context, request *v1.ExportRollup
 		}
 	}
 	progress := s.Sources.Progress(source)
-	view, err := s.Engine.View()
+	view, err := s.Engine.LongView(q.Rollup)
 	if err != nil {
 		return err
 	}
 	defer view.Close()
-	x := &rollupExport{ctx: ctx, queries: s.Queries, stream: stream, keys: request.Keys, reply: new(v1.ExportRollupResponse)}
+	x := &rollupExport{ctx: ctx, pending: view.PendingMemory(), queries: s.Queries, stream: stream, keys: request.Keys, reply: new(v1.ExportRollupResponse)}
 	if x.rollup, x.table, err = rollup.Find(view, q.Rollup); err != nil {
 		return err
 	}
@@ -61,6 +61,7 @@ func (s *FileService) ExportRollup(ctx context.Context, request *v1.ExportRollup
 	if err != nil {
 		return err
 	}
+	view.Close()
 	x.reply.Gaps = describeGaps(result, progress.Losses)
 	for _, gap := range x.reply.Gaps {
 		x.note("gap: %s", gap.Message)
@@ -90,8 +91,10 @@ type rollupExport struct {
 	size  int
 	// used is about the memory of its rows, and reserved the most that has been.
 	used, reserved int64
-	waited         time.Duration
-	estimated      []bool
+	// pending is the view's [engine.View.PendingMemory], until that is reserved for the first message.
+	pending   int64
+	waited    time.Duration
+	estimated []bool
 	// time is the text of the last row's bucket.
 	start time.Time
 	time  string
@@ -263,6 +266,10 @@ func (x *rollupExport) makeRoom(row *query.Row) error {
 }
 
 func (x *rollupExport) send() error {
+	if err := reserve(x.ctx, x.pending); err != nil {
+		return err
+	}
+	x.pending = 0
 	start := time.Now()
 	err := x.stream.Send(x.reply)
 	if x.waited += time.Since(start); x.waited > maxExportWait {

@@ -63,9 +63,9 @@ func (s *TableService) checkRollupRow(name, row string) error {
 	if table == nil || table.Hidden() || !rollup.IsRollup(table) {
 		return nil
 	}
-	rollup, err := rollup.Of(table)
+	stored, err := rollup.Of(table)
 	if err == nil {
-		_, err = rollup.ParseRow(row)
+		_, err = stored.ParseRow(row)
 	}
 	return err
 }
@@ -93,11 +93,18 @@ func (s *TableService) Scan(ctx context.Context, request *v1.ScanRequest, stream
 	if err != nil {
 		return err
 	}
+	view, err := s.Engine.LongView(request.Table)
+	if err != nil {
+		return err
+	}
+	defer view.Close()
 	sender := &scanSender{
 		ctx: ctx, request: request, stream: stream, reservation: memory.From(ctx), patience: cmp.Or(s.MaxReaderWait, time.Hour),
 		filling: &rowBuilder{keysOnly: request.KeysOnly}, sending: &rowBuilder{keysOnly: request.KeysOnly},
+		pending: view.PendingMemory(), largeWait: &s.largeWait,
 	}
-	count, err := s.scan(ctx, request.Table, spec, sender.add)
+	count, err := scanView(ctx, view, request.Table, spec, sender.add)
+	view.Close()
 	if err = cmp.Or(err, sender.awaitSent()); err != nil {
 		return err
 	}
@@ -109,11 +116,19 @@ func (s *TableService) Scan(ctx context.Context, request *v1.ScanRequest, stream
 }
 
 func (s *TableService) scan(ctx context.Context, name string, spec scan.Spec, visit scan.Visit) (rows int64, err error) {
-	view, table, err := s.open(name)
+	view, err := s.Engine.View()
 	if err != nil {
 		return 0, err
 	}
 	defer view.Close()
+	return scanView(ctx, view, name, spec, visit)
+}
+
+func scanView(ctx context.Context, view *engine.View, name string, spec scan.Spec, visit scan.Visit) (rows int64, err error) {
+	table, err := visibleTable(view, name)
+	if err != nil {
+		return 0, err
+	}
 	if spec.Except, err = rollup.ExpiredRows(view, table); err != nil {
 		return 0, err
 	}

@@ -1,7 +1,9 @@
 package api
 
 import (
+	"cmp"
 	"context"
+	"sync"
 	"time"
 
 	"connectrpc.com/connect"
@@ -26,6 +28,9 @@ type scanSender struct {
 	request     *v1.ScanRequest
 	stream      *connect.ServerStream[v1.ScanResponse]
 	reservation *memory.Reservation
+	// pending is the view's [engine.View.PendingMemory], until that is reserved for the first message.
+	pending   int64
+	largeWait *sync.Mutex
 
 	filling, sending *rowBuilder
 	// sent delivers the result of sending, and is nil while nothing is being sent.
@@ -36,8 +41,8 @@ type scanSender struct {
 
 // add is a [scan.Visit]. A full message is sent only now, since this cell tells whether its last row is whole.
 func (s *scanSender) add(cell *engine.Cell, startsRow bool) error {
-	// The scan's cursor also holds the value, in the block that it pins.
-	next, pinned := s.filling.with(cell, startsRow), int64(len(cell.Value.Data))
+	// The scan's cursor holds a copy of the value, and the block that it is in.
+	next, pinned := s.filling.with(cell, startsRow), 2*int64(len(cell.Value.Data))
 	if more := s.filling.shortfall(next) + pinned; s.filling.size >= scanMessageBytes || more > 0 && !s.tryGrow(more) {
 		if err := s.send(!startsRow); err != nil {
 			return err
@@ -69,6 +74,12 @@ func (s *scanSender) makeRoom(next footprint, pinned int64) error {
 	s.discard(s.filling)
 	s.discard(s.sending)
 	s.filling.reserved = s.filling.shortfall(next) + pinned
+	if pinned > memory.Small { // that is in memory already, so only one scan may wait with it
+		if !s.largeWait.TryLock() {
+			return s.reservation.TryGrow(s.filling.reserved)
+		}
+		defer s.largeWait.Unlock()
+	}
 	return s.reservation.Grow(s.ctx, s.filling.reserved)
 }
 
@@ -82,10 +93,10 @@ func (s *scanSender) send(partial bool) error {
 	if len(s.filling.rows) == 0 {
 		return nil
 	}
-	if err := s.awaitSent(); err != nil {
+	if err := cmp.Or(s.reservation.Grow(s.ctx, s.pending), s.awaitSent()); err != nil {
 		return err
 	}
-	if partial {
+	if s.pending = 0; partial {
 		s.filling.last().Partial = new(true)
 	}
 	message, sent := &v1.ScanResponse{Rows: s.filling.rows, ResumeToken: s.resumeToken(partial)}, make(chan error, 1)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"counterd/api/codec"
@@ -26,6 +27,9 @@ type TableService struct {
 	MaxReaderWait time.Duration
 	// NeedsFeed, if set, reports whether the config gives a table a feed or an index.
 	NeedsFeed func(table string) bool
+
+	// largeWait is held by the scan that waits for memory with a large cell in hand.
+	largeWait sync.Mutex
 }
 
 // CreateTable implements TableService.
@@ -67,11 +71,14 @@ func (s *TableService) ListTables(ctx context.Context, _ *v1.ListTablesRequest) 
 
 // DescribeTable implements TableService.
 func (s *TableService) DescribeTable(ctx context.Context, request *v1.DescribeTableRequest) (*v1.DescribeTableResponse, error) {
-	view, table, err := s.open(request.Table)
+	view, err := s.Engine.View()
 	if err != nil {
 		return nil, err
 	}
-	view.Close()
+	table, err := visibleTable(view, request.Table)
+	if view.Close(); err != nil {
+		return nil, err
+	}
 	return reserveReply(ctx, &v1.DescribeTableResponse{Table: describe(table.TableSpec)})
 }
 
@@ -154,21 +161,13 @@ func (s *TableService) DropTable(_ context.Context, request *v1.DropTableRequest
 	return &v1.DropTableResponse{}, s.Engine.DropTable(request.Table, "")
 }
 
-// open returns a view, which the caller must close, and a table in it that users may see.
-func (s *TableService) open(name string) (*engine.View, *engine.Table, error) {
-	view, err := s.Engine.View()
-	if err != nil {
-		return nil, nil, err
-	}
+// visibleTable returns a table of a view, if users may see it.
+func visibleTable(view *engine.View, name string) (*engine.Table, error) {
 	table, err := view.Table(name)
 	if err == nil && table.Hidden() {
-		err = fault.NotFound.Errorf("no table %.100q", name)
+		return nil, fault.NotFound.Errorf("no table %.100q", name)
 	}
-	if err != nil {
-		view.Close()
-		return nil, nil, err
-	}
-	return view, table, nil
+	return table, err
 }
 
 func readFamilies(ctx context.Context, messages []*v1.Family) (families []engine.Family, err error) {

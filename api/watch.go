@@ -119,12 +119,10 @@ func (s *FeedService) startWatch(request *v1.WatchRequest) (*watch, error) {
 // checkTables refuses a watch that would stay silent whatever is written.
 func (w *watch) checkTables(view *engine.View) error {
 	for _, name := range w.tables {
-		table, err := view.Table(name)
+		table, err := visibleTable(view, name)
 		switch {
 		case err != nil:
 			return err
-		case table.Hidden():
-			return fault.NotFound.Errorf("no table %.100q", name)
 		case !table.Feed:
 			return fault.Precondition.Errorf("table %q has no change feed; set `feed: true` in the config, or alter the table", name)
 		}

@@ -12,6 +12,7 @@ import (
 	"counterd/counters"
 	"counterd/counters/event"
 	"counterd/counters/query"
+	"counterd/counters/rollup"
 	"counterd/counters/rules"
 	"counterd/ingest"
 	"counterd/internal/ingesttest"
@@ -158,4 +159,26 @@ func TestExpiredBucketsGiveBackTheirDisk(t *testing.T) {
 	before := inFiles()
 	rig.Advance(48 * time.Hour)
 	await(fmt.Sprint("had ", before), func() bool { return inFiles() <= before/10 })
+}
+
+// A new store hides expired buckets for a while before it deletes any.
+func TestALongerKeepShowsNoBucketThatHasRejectedAnEvent(t *testing.T) {
+	const config = `{streams: {s: {time: {field: t}}}, rollups: {r: {stream: s, every: minute, %s counters: {n: {}}}}}`
+	rig := ingesttest.New(t, fmt.Sprintf(config, "keep: {minute: 5m},"))
+	track := func() {
+		if _, err := rig.Stream("s").Track(t.Context(), []string{`{"t":"2026-12-10T12:00Z"}`}, ""); err != nil {
+			t.Fatal(err)
+		}
+	}
+	track()
+	rig.Advance(10 * time.Minute)
+	rig.Restart()
+	track()
+	if err := rig.Reload(fmt.Sprintf(config, ""), rollup.ApplyOptions{}); err != nil {
+		t.Fatal(err)
+	}
+	result, err := rig.Query(query.Query{Rollup: "r", Every: "minute"})
+	if rejected := rig.Stream("s").Status().Rejected; err != nil || rejected != 1 || len(result.Rows) > 0 {
+		t.Errorf("with %d rejected, the query gives %q, %v", rejected, ingesttest.Lines(result), err)
+	}
 }

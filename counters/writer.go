@@ -126,7 +126,7 @@ func (w *Writer) expire(now clock.Reading) error {
 	spilled := w.open != nil || w.sealed != nil
 	w.mu.Unlock()
 	if spilled {
-		w.retention.Refuse(now)
+		w.retention.AdvanceOldest(now)
 		return nil
 	}
 	return w.retention.Expire(now)

@@ -6,11 +6,13 @@ import (
 	"os"
 	"time"
 
+	"github.com/cockroachdb/crlib/fifo"
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/sstable"
 
 	"counterd/base/cores"
+	"counterd/base/limits"
 )
 
 // PebbleMemory returns the part of [Options.Memory] that Pebble holds. It lies
@@ -44,6 +46,8 @@ func (e *Engine) pebbleOptions() *pebble.Options {
 		CompactionConcurrencyRange: func() (int, int) {
 			return 1, max(1, min(cores.Count/2, int(e.opts.Memory/compactionMemory)))
 		},
+		// A block may hold a value of 10 MiB, which no reader can reserve for until it is loaded.
+		LoadBlockSema: fifo.NewSemaphore(max(2, e.opts.Memory/(2*limits.MaxValueSize))),
 		// Space under a range delete comes back only after it is flushed.
 		FlushDelayDeleteRange: 5 * time.Second,
 		EventListener: &pebble.EventListener{

@@ -32,7 +32,7 @@ func DropIdleIDs(e *engine.Engine, running []*rules.Stream) (err error) {
 	return err
 }
 
-// dropVerdicts is for a stream without an id. If it gets one again, [NoteIDRule] distrusts them all.
+// dropVerdicts is for a stream without an id. If it gets one again, [NoteRule] distrusts them all.
 func dropVerdicts(e *engine.Engine, stream string) error {
 	if found, err := hasVerdicts(e, stream, nil, nil); !found {
 		return err

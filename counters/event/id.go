@@ -13,8 +13,10 @@ type ID struct {
 	Lo uint32
 }
 
+// IDSize is the length of a stored id.
 const IDSize = 12
 
+// Append appends the id as it is stored.
 func (id ID) Append(dst []byte) []byte {
 	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(dst, id.Hi), id.Lo)
 }

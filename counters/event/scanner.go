@@ -1,4 +1,5 @@
-// Package event reads the fields that rules need from JSON events.
+// Package event has what sources bring and what becomes of it: a [Record] holds
+// JSON events, and an [Outcome] accounts for each.
 //
 // A [Scanner] checks an event's syntax and picks out its fields in one pass,
 // and allocates nothing once it has seen the event's keys before. Values stay

@@ -47,6 +47,9 @@ func Apply(e *engine.Engine, plan *rules.Plan, opts ApplyOptions) error {
 		}
 		for _, r := range s.Rules {
 			next, err := NextNote(v, s, r, extent, opts.ShortenKeep)
+			if err == nil {
+				err = keepExpired(draft, v, r, extent)
+			}
 			if err != nil {
 				return err
 			}

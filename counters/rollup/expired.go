@@ -18,7 +18,7 @@ func ExpiredRows(v *engine.View, t *engine.Table) (ranges [][2]string, err error
 	}
 	cutoffs, err := r.CutoffsIn(v)
 	for _, size := range r.Sizes {
-		if r.Def.Keep[size.String()] > 0 && cutoffs[size] > bucket.Dawn {
+		if cutoffs[size] > bucket.Dawn {
 			ranges = append(ranges, [2]string{size.String() + "/", string(r.Calendar.AppendName(nil, size, cutoffs[size]))})
 		}
 	}

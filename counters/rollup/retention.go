@@ -3,6 +3,7 @@ package rollup
 import (
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync/atomic"
 
@@ -47,74 +48,103 @@ type Retention struct {
 
 // NewRetention returns that of a stream whose plan has been applied.
 func NewRetention(e *engine.Engine, v *engine.View, s *rules.Stream, extent Extent) (*Retention, error) {
-	k := &Retention{e: e, stream: s, oldest: make([]atomic.Int64, len(s.Rules))}
-	k.reached.Raise(extent.Until)
+	ret := &Retention{e: e, stream: s, oldest: make([]atomic.Int64, len(s.Rules))}
+	ret.reached.Raise(extent.Until)
 	for _, r := range s.Rules {
 		stored, err := storedCutoffs(v, r.Table)
 		if err != nil {
 			return nil, err
 		}
-		k.Cutoffs = append(k.Cutoffs, stored)
+		ret.Cutoffs = append(ret.Cutoffs, stored)
 	}
-	k.Refuse(v.Time())
-	return k, nil
+	ret.AdvanceOldest(v.Time())
+	return ret, nil
 }
 
 // Oldest returns the first second that any size of a rule keeps.
-func (k *Retention) Oldest(rule int) int64 { return k.oldest[rule].Load() }
+func (ret *Retention) Oldest(rule int) int64 { return ret.oldest[rule].Load() }
 
 // Reach notes an event's time, in Unix milliseconds, or zero for none.
-func (k *Retention) Reach(eventTime int64) {
+func (ret *Retention) Reach(eventTime int64) {
 	if eventTime != 0 {
-		k.reached.Raise(eventTime/1000 + 1)
+		ret.reached.Raise(eventTime/1000 + 1)
 	}
 }
 
 // Expire deletes the buckets that are due.
-func (k *Retention) Expire(now clock.Reading) (err error) {
-	for i, r := range k.stream.Rules {
-		err = errors.Join(err, k.expire(i, r, now))
+func (ret *Retention) Expire(now clock.Reading) (err error) {
+	for i, r := range ret.stream.Rules {
+		err = errors.Join(err, ret.expire(i, r, now))
 	}
-	k.Refuse(now)
+	ret.AdvanceOldest(now)
 	return err
 }
 
-// Refuse moves Oldest on as Expire does, but deletes nothing and leaves the Cutoffs as they are.
-func (k *Retention) Refuse(now clock.Reading) {
-	for i, r := range k.stream.Rules {
-		k.oldest[i].Store(r.CutoffsAt(k.Cutoffs[i], now.Passed).Oldest(r.Sizes))
+// AdvanceOldest moves Oldest on as Expire does, but deletes nothing and leaves the Cutoffs as they are.
+func (ret *Retention) AdvanceOldest(now clock.Reading) {
+	for i, r := range ret.stream.Rules {
+		ret.oldest[i].Store(r.CutoffsAt(ret.Cutoffs[i], now.Passed).Oldest(r.Sizes))
 	}
 }
 
 // expire deletes a rule's buckets that are due.
-func (k *Retention) expire(rule int, r *rules.Rule, now clock.Reading) error {
-	stored := k.Cutoffs[rule]
+func (ret *Retention) expire(rule int, r *rules.Rule, now clock.Reading) error {
+	stored := ret.Cutoffs[rule]
 	if !now.InDoubt() && slices.Max(stored[:]) > now.Now/1000 {
-		return k.reopen(rule, r, now)
+		return ret.reopen(rule, r, now)
 	}
-	due, cutoffs := r.CutoffsAt(stored, now.Passed), stored
+	if now.OnTrial {
+		return nil
+	}
+	due := dueCutoffs(r.Rollup, stored, now, ret.reached.Load())
 	var deletes []engine.Op
 	for _, size := range r.Sizes {
-		// No event has come for later buckets, so they stay open in case the clock is wrong.
-		if reached := k.reached.Load(); reached != 0 && !now.OnTrial && due[size] > stored[size] {
-			cutoffs[size] = max(stored[size], min(due[size], r.Calendar.Ceil(size, reached)))
-		}
-		if cutoffs[size] != stored[size] {
-			deletes = DeleteRows(deletes, r, size.String()+"/", r.BucketName(size, cutoffs[size]))
+		if due[size] != stored[size] {
+			deletes = DeleteRows(deletes, r, size.String()+"/", r.BucketName(size, due[size]))
 		}
 	}
-	if cutoffs != stored {
-		if err := k.storeCutoffs(rule, r, cutoffs, &engine.Batch{Writes: owned.Writes(deletes)}); err != nil {
-			return err
+	if len(deletes) == 0 {
+		return nil
+	}
+	return ret.storeCutoffs(rule, r, due, &engine.Batch{Writes: owned.Writes(deletes)})
+}
+
+// dueCutoffs advances stored cutoffs to the present. Buckets after reached, for
+// which no event has come, stay open in case the clock is wrong.
+func dueCutoffs(r *rules.Rollup, stored rules.Cutoffs, now clock.Reading, reached int64) rules.Cutoffs {
+	due := r.CutoffsAt(stored, now.Passed)
+	for _, size := range r.Sizes {
+		if reached == 0 || due[size] == stored[size] {
+			due[size] = stored[size]
+		} else {
+			due[size] = max(stored[size], min(due[size], r.Calendar.Ceil(size, reached)))
 		}
 	}
-	return nil
+	return due
+}
+
+// keepExpired stores the cutoffs of a rollup whose `keep` is being changed. Buckets that
+// have expired but are not deleted yet lack late events, so a longer one must not show them again.
+func keepExpired(draft *engine.Draft, v *engine.View, r *rules.Rule, extent Extent) error {
+	t, err := v.Table(r.Table)
+	if err != nil {
+		return nil // the rollup is new
+	}
+	old, err := Of(t)
+	if err != nil || old.Retired || maps.Equal(old.Def.Keep, r.Def.Keep) {
+		return err
+	}
+	stored, err := storedCutoffs(v, r.Table)
+	if due := dueCutoffs(old.Rollup, stored, v.Time(), extent.Until); due != stored {
+		draft.SetState(CutoffsState(r.Table, due))
+	}
+	return err
 }
 
 // reopen lets a rule count again whose present buckets have expired, by a clock
 // that was far ahead. What that has deleted is a gap until the rollup is recounted.
-func (k *Retention) reopen(rule int, r *rules.Rule, now clock.Reading) error {
-	v, err := k.e.View()
+func (ret *Retention) reopen(rule int, r *rules.Rule, now clock.Reading) error {
+	v, err := ret.e.View()
 	if err != nil {
 		return err
 	}
@@ -123,23 +153,23 @@ func (k *Retention) reopen(rule int, r *rules.Rule, now clock.Reading) error {
 	if err != nil {
 		return err
 	}
-	gaps.DeletedUntil = max(k.reached.Load(), now.Now/1000+1)
+	gaps.DeletedUntil = max(ret.reached.Load(), now.Now/1000+1)
 	cutoffs := r.CutoffsAt(rules.KeepAll, now.Passed)
-	for size, stored := range k.Cutoffs[rule] {
+	for size, stored := range ret.Cutoffs[rule] {
 		cutoffs[size] = min(cutoffs[size], stored)
 	}
-	if err := k.storeCutoffs(rule, r, cutoffs, &engine.Batch{State: []engine.State{gaps.State(r.Table)}}); err != nil {
+	if err := ret.storeCutoffs(rule, r, cutoffs, &engine.Batch{State: []engine.State{gaps.State(r.Table)}}); err != nil {
 		return err
 	}
 	slog.Error("a clock that was far ahead has deleted buckets; counting goes on, and `counterd recount` brings them back", "rollup", r.Name)
-	return k.expire(rule, r, now)
+	return ret.expire(rule, r, now)
 }
 
-func (k *Retention) storeCutoffs(rule int, r *rules.Rule, cutoffs rules.Cutoffs, with *engine.Batch) error {
-	with.Owner, with.State = owned.Owner(k.stream.Name), append(with.State, CutoffsState(r.Table, cutoffs))
-	_, err := k.e.Commit(with)
+func (ret *Retention) storeCutoffs(rule int, r *rules.Rule, cutoffs rules.Cutoffs, with *engine.Batch) error {
+	with.Owner, with.State = owned.Owner(ret.stream.Name), append(with.State, CutoffsState(r.Table, cutoffs))
+	_, err := ret.e.Commit(with)
 	if err == nil {
-		k.Cutoffs[rule] = cutoffs
+		ret.Cutoffs[rule] = cutoffs
 	}
 	return err
 }

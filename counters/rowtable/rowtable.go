@@ -19,13 +19,14 @@ import (
 // A short group is padded with zeros, and has its size in the last byte. A long
 // one lies in long, and the slot has its hash (8), its offset (4), its size (3) and FF.
 type Table struct {
+	// Slots has Stride bytes for each. The aggregator's inner loop reads them directly.
 	Slots    []byte
 	capacity uint64
 	Stride   int
 	Count    int
 	long     []byte
 
-	// starts holds the buckets by number, from one on. last is the latest to be asked for.
+	// starts holds the buckets by number, from one on. LastStart and LastNumber are the latest to be asked for.
 	starts     []int64
 	numbers    map[int64]uint32
 	LastStart  int64
@@ -39,12 +40,14 @@ type Key struct {
 }
 
 const (
-	// Padding is the spare capacity that every group needs, since it is read a block at a time.
-	Padding    = 16
+	// Padding is the spare capacity that every group needs, since its first 16 bytes are read as two words.
+	Padding = 16
+	// HeaderSize is the bytes of a slot before its cells.
 	HeaderSize = Padding + 4
-	longGroup  = 0xff << 56
-	noOffset   = 1<<32 - 1
-	noStart    = -1 << 63
+
+	longGroup = 0xff << 56
+	noOffset  = 1<<32 - 1
+	noStart   = -1 << 63
 )
 
 // blockMasks keeps the first bytes of a block, by their number.
@@ -58,7 +61,7 @@ var blockMasks = func() (masks [Padding + 1][2]uint64) {
 // rowSeeds keep events from choosing groups that collide.
 var rowSeeds = [2]uint64{rand.Uint64(), rand.Uint64()}
 
-// ShortKey returns the key of a group that is shorter than a block.
+// ShortKey returns the key of a group that is shorter than Padding.
 func ShortKey(bucket uint32, padded *[Padding]byte, size int) Key {
 	mask := &blockMasks[size&(Padding-1)]
 	return Key{binary.LittleEndian.Uint64(padded[:]) & mask[0], binary.LittleEndian.Uint64(padded[8:])&mask[1] | uint64(size)<<56, bucket}

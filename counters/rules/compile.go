@@ -36,7 +36,7 @@ type Stream struct {
 	slots   map[fieldKey]int
 	derived []*derivation // each after those that it reads
 	tests   []*test
-	// equalities are the tests that have a bit: those for one value, which are too cheap to put off.
+	// equalities are the tests for one value. They are so cheap that all run on every event, and each sets a bit.
 	equalities []*test
 	lazyTests  int
 
@@ -62,12 +62,13 @@ type Rule struct {
 	by    []int
 	each  *itemPlan // or nil
 	// Cells are the stored counters, in order of name.
-	Cells    []Cell
-	RowWidth int
-	// counts has the bits of the counts that follow from the equalities alone; others has the other cells.
-	counts       uint64
-	others       []*Cell
+	Cells []Cell
+	// RowWidth is the bytes that they take in a summed row, and CountOffsets has the counts' places there, by bit.
+	RowWidth     int
 	CountOffsets [64]uint8
+	// counts has the bits of the counts that the equalities alone decide. others has all other cells.
+	counts uint64
+	others []*Cell
 }
 
 var streamName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.-]*$`)

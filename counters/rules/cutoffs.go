@@ -4,8 +4,8 @@ import "counterd/counters/bucket"
 
 // Cutoffs holds, for each size, the start of the oldest bucket kept.
 //
-// Invariant: no bucket before a stored cutoff is written, the cutoff is committed
-// with the delete of those buckets, and it goes back only with a gap. Otherwise a late
+// Invariant: no bucket before a stored cutoff is written or read, and the
+// cutoff goes back only with a gap. Otherwise a late
 // event, a longer `keep` or a clock put back would revive a bucket with part of its count.
 type Cutoffs [bucket.Total + 1]int64
 

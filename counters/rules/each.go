@@ -92,16 +92,16 @@ func (s *Stream) itemSlot(r *Rule, name string, path []string) (slot int, err er
 	return slot, err
 }
 
-func (j *Evaluator) addItems(index int, r *Rule) *refusal {
+func (e *Evaluator) addItems(index int, r *Rule) *refusal {
 	for _, c := range r.each.inherited {
-		j.Scanner.Values[c.to] = j.Scanner.Values[c.from]
+		e.Scanner.Values[c.to] = e.Scanner.Values[c.from]
 	}
-	return j.addLevels(index, r, r.each.levels)
+	return e.addLevels(index, r, r.each.levels)
 }
 
 // addLevels adds the items of the first of some levels that is a list, or else of the last.
-func (j *Evaluator) addLevels(index int, r *Rule, levels []itemLevel) *refusal {
-	values, last := j.Scanner.Values, levels[len(levels)-1].slot
+func (e *Evaluator) addLevels(index int, r *Rule, levels []itemLevel) *refusal {
+	values, last := e.Scanner.Values, levels[len(levels)-1].slot
 	for len(levels) > 1 && (values[last].Kind != event.InList || values[levels[0].slot].Kind != event.List) {
 		levels = levels[1:]
 	}
@@ -111,33 +111,33 @@ func (j *Evaluator) addLevels(index int, r *Rule, levels []itemLevel) *refusal {
 	case event.Absent, event.Null:
 		return nil
 	case event.InList, event.Invalid:
-		return j.badValue(l.slot)
+		return e.badValue(l.slot)
 	case event.List:
-		items = j.Scanner.Items(items[0])
+		items = e.Scanner.Items(items[0])
 	}
 	for _, item := range items {
 		if item.Kind == event.List { // its items were not kept
 			item.Kind = event.Invalid
 		}
 		values[l.slot] = item
-		j.Scanner.Enter(item, &l.paths)
+		e.Scanner.Enter(item, &l.paths)
 		if len(levels) > 1 {
 			if values[last].Kind != event.InList {
-				j.noteItemField(last)
+				e.noteItemField(last)
 			}
-			if refused := j.addLevels(index, r, levels[1:]); refused != nil {
+			if refused := e.addLevels(index, r, levels[1:]); refused != nil {
 				return refused
 			}
 			continue
 		}
 		for _, slot := range r.each.watched {
-			j.noteItemField(slot)
+			e.noteItemField(slot)
 		}
-		clear(j.results)
-		if refused := j.addRow(index, r); refused != nil {
+		clear(e.results)
+		if refused := e.addRow(index, r); refused != nil {
 			return refused
 		}
-		if refused := j.limitItems(r); refused != nil {
+		if refused := e.limitItems(r); refused != nil {
 			return refused
 		}
 	}

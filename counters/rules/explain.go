@@ -27,29 +27,29 @@ type Increment struct {
 // Explain shows what each event of a record would do at the record's time,
 // were it no duplicate. It needs no store.
 func (s *Stream) Explain(record event.Record) []Explanation {
-	j := NewEvaluator(s)
-	j.Begin(event.Origin{}, clock.At(record.Time), func(rule int) int64 { return s.Rules[rule].oldestAt(record.Time) })
+	e := NewEvaluator(s)
+	e.Begin(event.Origin{}, clock.At(record.Time), func(rule int) int64 { return s.Rules[rule].oldestAt(record.Time) })
 	var all []Explanation
 	nonEvent := func(record *event.Record, text []byte, reason string, why error) {
 		var outcome event.Outcome
 		outcome.TallyNonEvents(event.Origin{})(record, text, reason, why)
 		all = append(all, Explanation{Skipped: why == nil, Rejects: outcome.Rejects})
 	}
-	event.Each(j.Scanner, []event.Record{record}, nonEvent, func(record *event.Record, _ int, text []byte) bool {
-		j.Clear()
-		fate := j.Evaluate(record)
+	event.Each(e.Scanner, []event.Record{record}, nonEvent, func(record *event.Record, _ int, text []byte) bool {
+		e.Clear()
+		fate := e.Evaluate(record)
 		x := Explanation{Skipped: fate == Skipped}
 		explainRows := func() {
-			for _, row := range j.Rows {
+			for _, row := range e.Rows {
 				r := s.Rules[row.Rule]
-				x.Increments = append(x.Increments, j.explainRow(r, row, r.CutoffsAt(KeepAll, record.Time))...)
+				x.Increments = append(x.Increments, e.explainRow(r, row, r.CutoffsAt(KeepAll, record.Time))...)
 			}
-			j.Clear()
+			e.Clear()
 		}
-		j.AddMore(explainRows)
+		e.AddMore(explainRows)
 		explainRows()
 		var outcome event.Outcome
-		j.Tally(&outcome, fate, record, text)
+		e.Tally(&outcome, fate, record, text)
 		x.Rejects = outcome.Rejects
 		all = append(all, x)
 		return true
@@ -57,14 +57,14 @@ func (s *Stream) Explain(record event.Record) []Explanation {
 	return all
 }
 
-func (j *Evaluator) explainRow(r *Rule, row Row, cutoffs Cutoffs) (all []Increment) {
+func (e *Evaluator) explainRow(r *Rule, row Row, cutoffs Cutoffs) (all []Increment) {
 	for _, size := range r.Sizes {
 		start := r.Calendar.Floor(size, row.Start)
 		if start < cutoffs[size] {
 			continue
 		}
-		name := string(UnpackGroup(r.Calendar.AppendName(nil, size, start), j.Groups[row.GroupFrom:row.GroupTo]))
-		increments := j.Additions[row.AdditionsFrom:row.AdditionsTo]
+		name := string(UnpackGroup(r.Calendar.AppendName(nil, size, start), e.Groups[row.GroupFrom:row.GroupTo]))
+		increments := e.Additions[row.AdditionsFrom:row.AdditionsTo]
 		for _, c := range r.Cells {
 			at := slices.IndexFunc(increments, func(incr Addition) bool { return int(incr.Offset) == c.Offset })
 			if at < 0 && row.Counts&c.bit == 0 {

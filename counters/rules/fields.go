@@ -69,46 +69,46 @@ func (w *watchedField) noteMissing(nth int64, v event.Value) {
 	w.null = w.null || v.Kind != event.Absent
 }
 
-func (j *Evaluator) noteFields() {
-	j.read++
-	for i := range j.watched {
-		if w := &j.watched[i]; hasNoValue(j.Scanner.Values[w.slot]) {
-			w.noteMissing(j.read, j.Scanner.Values[w.slot])
+func (e *Evaluator) noteFields() {
+	e.read++
+	for i := range e.watched {
+		if w := &e.watched[i]; hasNoValue(e.Scanner.Values[w.slot]) {
+			w.noteMissing(e.read, e.Scanner.Values[w.slot])
 		}
 	}
 }
 
 // ResetFields forgets which fields the events so far have lacked.
-func (j *Evaluator) ResetFields() {
-	j.read = 0
-	clear(j.itemWatch)
-	for i, w := range j.watched {
-		j.watched[i] = watchedField{slot: w.slot}
+func (e *Evaluator) ResetFields() {
+	e.read = 0
+	clear(e.itemWatch)
+	for i, w := range e.watched {
+		e.watched[i] = watchedField{slot: w.slot}
 	}
 }
 
 // noteItemField notes whether the current item has a field.
-func (j *Evaluator) noteItemField(slot int) {
-	if j.large.take != nil { // this is the second pass over the event
+func (e *Evaluator) noteItemField(slot int) {
+	if e.large.take != nil { // this is the second pass over the event
 		return
 	}
-	w := &j.itemWatch[slot]
-	if w.items++; hasNoValue(j.Scanner.Values[slot]) {
-		w.noteMissing(w.items, j.Scanner.Values[slot])
+	w := &e.itemWatch[slot]
+	if w.items++; hasNoValue(e.Scanner.Values[slot]) {
+		w.noteMissing(w.items, e.Scanner.Values[slot])
 	}
 }
 
 // seen returns what the evaluator has seen of a watched field, and in how many events or items.
-func (j *Evaluator) seen(slot int) (w *watchedField, read int64) {
-	if j.fields[slot].itemOf != nil {
-		return &j.itemWatch[slot], j.itemWatch[slot].items
+func (e *Evaluator) seen(slot int) (w *watchedField, read int64) {
+	if e.fields[slot].itemOf != nil {
+		return &e.itemWatch[slot], e.itemWatch[slot].items
 	}
-	return &j.watched[slices.IndexFunc(j.watched, func(w watchedField) bool { return w.slot == slot })], j.read
+	return &e.watched[slices.IndexFunc(e.watched, func(w watchedField) bool { return w.slot == slot })], e.read
 }
 
 // With returns the watch after a batch. It does not change w.
 func (w FieldWatch) With(evaluators []*Evaluator) FieldWatch {
-	evaluators = slices.DeleteFunc(slices.Clone(evaluators), func(j *Evaluator) bool { return j.read == 0 })
+	evaluators = slices.DeleteFunc(slices.Clone(evaluators), func(e *Evaluator) bool { return e.read == 0 })
 	if len(evaluators) == 0 {
 		return w
 	}
@@ -123,7 +123,7 @@ func (w FieldWatch) With(evaluators []*Evaluator) FieldWatch {
 			continue
 		}
 		_, decided := next[f.name]
-		if slices.ContainsFunc(evaluators, func(j *Evaluator) bool { return j.itemWatch[slot].items > 0 }) {
+		if slices.ContainsFunc(evaluators, func(e *Evaluator) bool { return e.itemWatch[slot].items > 0 }) {
 			next[f.name] = w[f.name].after(evaluators, slot)
 		} else if before, known := w[f.name]; known && !decided {
 			next[f.name] = before
@@ -137,12 +137,12 @@ func (f FieldSighting) after(evaluators []*Evaluator, slot int) FieldSighting {
 	// The evaluators worked side by side, so their last runs make one.
 	var with, without, longest int64
 	var lacker *Evaluator
-	for _, j := range evaluators {
-		w, read := j.seen(slot)
+	for _, e := range evaluators {
+		w, read := e.seen(slot)
 		f.Seen = f.Seen || w.null
 		with, longest = with+read-w.absent, max(longest, w.longest)
 		if w.last == read && read > 0 {
-			without, lacker = without+w.run, j
+			without, lacker = without+w.run, e
 		} else {
 			longest = max(longest, w.run)
 		}
@@ -164,13 +164,13 @@ func (f FieldSighting) after(evaluators []*Evaluator, slot int) FieldSighting {
 var plainWords = regexp.MustCompile(`^[\pL_. -]+\d{0,2}$`)
 
 // likeSpelling returns a key of recent events that no rule reads and that may stand for a field, or "".
-func (j *Evaluator) likeSpelling(f field) string {
+func (e *Evaluator) likeSpelling(f field) string {
 	if f.itemOf == nil {
-		return j.likeKey(f, &j.paths, "")
+		return e.likeKey(f, &e.paths, "")
 	}
 	for i := range slices.Backward(f.itemOf.each.levels) {
 		if l := &f.itemOf.each.levels[i]; strings.HasPrefix(f.name, l.name+".") {
-			if key := j.likeKey(f, &l.paths, l.name+"."); key != "" {
+			if key := e.likeKey(f, &l.paths, l.name+"."); key != "" {
 				return l.name + "." + key
 			}
 		}
@@ -179,12 +179,12 @@ func (j *Evaluator) likeSpelling(f field) string {
 }
 
 // likeKey looks among the keys of events, or of the items whose fields' names start with prefix.
-func (j *Evaluator) likeKey(f field, paths *event.Paths, prefix string) string {
-	keys := slices.DeleteFunc(j.Scanner.Keys(paths), func(key string) bool {
-		_, read := j.slots[fieldKey{name: prefix + key, itemOf: f.itemOf}]
+func (e *Evaluator) likeKey(f field, paths *event.Paths, prefix string) string {
+	keys := slices.DeleteFunc(e.Scanner.Keys(paths), func(key string) bool {
+		_, read := e.slots[fieldKey{name: prefix + key, itemOf: f.itemOf}]
 		return read
 	})
-	for _, name := range append([]string{f.name[len(prefix):]}, j.Def.Fields[f.name].From...) {
+	for _, name := range append([]string{f.name[len(prefix):]}, e.Def.Fields[f.name].From...) {
 		if nearest := suggest.Nearest(name, keys); nearest != "" {
 			return nearest
 		}

@@ -23,55 +23,55 @@ type largeRules struct {
 }
 
 // eventSize returns the bytes of all the last event's rows so far.
-func (j *Evaluator) eventSize() int { return j.checkpoint().size() - j.before.size() + j.large.dropped }
+func (e *Evaluator) eventSize() int { return e.checkpoint().size() - e.before.size() + e.large.dropped }
 
 // tryItems is the first pass of a rule with `each`.
-func (j *Evaluator) tryItems(index int, r *Rule) *refusal {
-	dropped := j.large.dropped
-	j.large.start = j.checkpoint()
-	refused := j.addItems(index, r)
+func (e *Evaluator) tryItems(index int, r *Rule) *refusal {
+	dropped := e.large.dropped
+	e.large.start = e.checkpoint()
+	refused := e.addItems(index, r)
 	if refused != nil {
-		j.rollBack(j.large.start)
-		j.large.dropped = dropped
-	} else if j.large.dropped > dropped {
-		j.dropRows()
-		j.large.rules = append(j.large.rules, index)
+		e.rollBack(e.large.start)
+		e.large.dropped = dropped
+	} else if e.large.dropped > dropped {
+		e.dropRows()
+		e.large.rules = append(e.large.rules, index)
 	}
 	return refused
 }
 
-func (j *Evaluator) dropRows() {
-	j.large.dropped += j.checkpoint().size() - j.large.start.size()
-	j.rollBack(j.large.start)
+func (e *Evaluator) dropRows() {
+	e.large.dropped += e.checkpoint().size() - e.large.start.size()
+	e.rollBack(e.large.start)
 }
 
 // limitItems follows each item's row.
-func (j *Evaluator) limitItems(r *Rule) *refusal {
+func (e *Evaluator) limitItems(r *Rule) *refusal {
 	switch {
-	case j.large.take != nil:
-		if j.checkpoint().size() > keptSize {
-			j.large.take()
+	case e.large.take != nil:
+		if e.checkpoint().size() > keptSize {
+			e.large.take()
 		}
-	case j.eventSize() > maxEventSize:
+	case e.eventSize() > maxEventSize:
 		return refuse(event.ReasonTooLarge, "the items of %q would add over %d MiB of increments", r.Def.Each, maxEventSize>>20)
-	case j.eventSize()-j.large.dropped > keptSize:
-		j.dropRows()
+	case e.eventSize()-e.large.dropped > keptSize:
+		e.dropRows()
 	}
 	return nil
 }
 
 // HasMore reports whether the last event has more rows than were appended.
-func (j *Evaluator) HasMore() bool { return len(j.large.rules) > 0 }
+func (e *Evaluator) HasMore() bool { return len(e.large.rules) > 0 }
 
 // AddMore appends those. Whenever there are many it calls take, which must use them and call Clear.
-func (j *Evaluator) AddMore(take func()) {
-	j.large.take = take
-	for _, index := range j.large.rules {
-		r := j.Rules[index]
-		if j.DateOnly {
-			j.second = j.buckets[index].startOfDate(r, j.Time/1000)
+func (e *Evaluator) AddMore(take func()) {
+	e.large.take = take
+	for _, index := range e.large.rules {
+		r := e.Rules[index]
+		if e.DateOnly {
+			e.second = e.buckets[index].startOfDate(r, e.Time/1000)
 		}
-		_ = j.addItems(index, r) // which has refused nothing in the first pass
+		_ = e.addItems(index, r) // which has refused nothing in the first pass
 	}
-	j.large.take, j.large.rules = nil, j.large.rules[:0]
+	e.large.take, e.large.rules = nil, e.large.rules[:0]
 }

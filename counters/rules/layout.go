@@ -25,8 +25,9 @@ func cellWidth(kind datum.Kind) int {
 	return 1 + decimal.Size
 }
 
-// A count's bit is that of its one equality, or alwaysBit if it has no test, or
-// else one that is the rule's own, from firstOwnBit up, while those last.
+// Which counts an event adds to is a bit set. A count with no test has alwaysBit,
+// and one with a single equality has that test's bit. Other counts get a bit from
+// firstOwnBit up; once those run out, they are added as sums are.
 const (
 	alwaysBit   = 1
 	firstOwnBit = 1 << 32

@@ -76,38 +76,38 @@ type checkpoint struct{ rows, groups, additions int }
 // size is the bytes that the limit on an event counts for lists of these lengths.
 func (c checkpoint) size() int { return c.groups + 72*c.rows + 24*c.additions }
 
-func (j *Evaluator) checkpoint() checkpoint {
-	return checkpoint{len(j.Rows), len(j.Groups), len(j.Additions)}
+func (e *Evaluator) checkpoint() checkpoint {
+	return checkpoint{len(e.Rows), len(e.Groups), len(e.Additions)}
 }
 
-func (j *Evaluator) rollBack(to checkpoint) {
-	j.Rows, j.Groups, j.Additions = j.Rows[:to.rows], j.Groups[:to.groups], j.Additions[:to.additions]
+func (e *Evaluator) rollBack(to checkpoint) {
+	e.Rows, e.Groups, e.Additions = e.Rows[:to.rows], e.Groups[:to.groups], e.Additions[:to.additions]
 }
 
-func (j *Evaluator) addRow(index int, r *Rule) *refusal {
+func (e *Evaluator) addRow(index int, r *Rule) *refusal {
 	if len(r.where) > 0 {
-		if wanted, refused := j.passes(r.where); !wanted {
+		if wanted, refused := e.passes(r.where); !wanted {
 			return refused
 		}
 	}
-	b := &j.buckets[index]
-	if j.second < b.suspect {
-		if refused := j.tooLate(r, b); refused != nil {
+	b := &e.buckets[index]
+	if e.second < b.suspect {
+		if refused := e.tooLate(r, b); refused != nil {
 			return refused
 		}
 	}
-	if j.second < b.start || j.second >= b.end {
-		b.start, b.end = r.Calendar.Span(r.base, j.second)
+	if e.second < b.start || e.second >= b.end {
+		b.start, b.end = r.Calendar.Span(r.base, e.second)
 	}
-	groups := j.Groups
+	groups := e.Groups
 	for _, slot := range r.by {
-		v := &j.Scanner.Values[slot]
+		v := &e.Scanner.Values[slot]
 		if v.Kind != event.Text {
 			if !v.Missing() {
-				return j.badValue(slot)
+				return e.badValue(slot)
 			}
 			groups = append(groups, 0)
-		} else if text, at := j.Scanner.Text(*v), len(groups); len(text) <= shortValue && cap(text) >= shortValue && cap(groups)-at > shortValue {
+		} else if text, at := e.Scanner.Text(*v), len(groups); len(text) <= shortValue && cap(text) >= shortValue && cap(groups)-at > shortValue {
 			// Copying a fixed number of bytes takes no branch on the size.
 			room := groups[at : at+1+shortValue]
 			room[0] = byte(len(text) + 1)
@@ -118,57 +118,57 @@ func (j *Evaluator) addRow(index int, r *Rule) *refusal {
 			groups = packValue(groups, text)
 		}
 	}
-	if len(groups)-len(j.Groups) > MaxGroupSize/3 {
-		if size := len(UnpackGroup(nil, groups[len(j.Groups):])); size > MaxGroupSize {
+	if len(groups)-len(e.Groups) > MaxGroupSize/3 {
+		if size := len(UnpackGroup(nil, groups[len(e.Groups):])); size > MaxGroupSize {
 			return refuse(event.ReasonTooLarge, "its group has %d bytes, over the limit of %d", size, MaxGroupSize)
 		}
 	}
-	if unread := j.unreadable & r.counts; unread != 0 {
-		return j.badValue(j.equalities[bits.TrailingZeros64(unread)-1].slot)
+	if unread := e.unreadable & r.counts; unread != 0 {
+		return e.badValue(e.equalities[bits.TrailingZeros64(unread)-1].slot)
 	}
-	counts, firstAddition := j.passed&r.counts, len(j.Additions)
+	counts, firstAddition := e.passed&r.counts, len(e.Additions)
 	for _, c := range r.others {
 		var refused *refusal
 		wanted := len(c.where) == 0
 		if !wanted {
-			wanted, refused = j.passes(c.where)
+			wanted, refused = e.passes(c.where)
 		}
 		if wanted {
 			if counts |= c.bit; c.bit == 0 {
-				refused = j.addToCell(c)
+				refused = e.addToCell(c)
 			}
 		}
 		if refused != nil {
-			j.Additions = j.Additions[:firstAddition]
+			e.Additions = e.Additions[:firstAddition]
 			return refused
 		}
 	}
-	if counts == 0 && len(j.Additions) == firstAddition {
+	if counts == 0 && len(e.Additions) == firstAddition {
 		return nil
 	}
-	if j.second < b.oldest && j.DropLapsed {
-		j.Additions, j.lapsed = j.Additions[:firstAddition], true
+	if e.second < b.oldest && e.DropLapsed {
+		e.Additions, e.lapsed = e.Additions[:firstAddition], true
 	} else {
-		row := extend(&j.Rows)
+		row := extend(&e.Rows)
 		row.Start, row.Counts, row.Rule = b.start, counts, int32(index)
-		row.GroupFrom, row.GroupTo = int32(len(j.Groups)), int32(len(groups))
-		row.AdditionsFrom, row.AdditionsTo = int32(firstAddition), int32(len(j.Additions))
-		j.Groups = groups
+		row.GroupFrom, row.GroupTo = int32(len(e.Groups)), int32(len(groups))
+		row.AdditionsFrom, row.AdditionsTo = int32(firstAddition), int32(len(e.Additions))
+		e.Groups = groups
 	}
 	return nil
 }
 
 // tooLate refuses an event whose buckets had all expired when it was sent. One
 // that was in time is taken however late it is read, so it claims the same id.
-func (j *Evaluator) tooLate(r *Rule, b *ruleBucket) *refusal {
+func (e *Evaluator) tooLate(r *Rule, b *ruleBucket) *refusal {
 	oldest := b.oldest
-	if j.dated && j.second < b.due {
-		oldest = r.oldestAt(j.Sent)
+	if e.dated && e.second < b.due {
+		oldest = r.oldestAt(e.Sent)
 	}
-	if j.second >= oldest {
+	if e.second >= oldest {
 		return nil
 	}
-	return refuse(event.ReasonExpired, "its time, %s, is before the oldest bucket kept, at %s", TimeText(j.Time), TimeText(oldest*1000))
+	return refuse(event.ReasonExpired, "its time, %s, is before the oldest bucket kept, at %s", TimeText(e.Time), TimeText(oldest*1000))
 }
 
 // extend lengthens a list and returns the new item, which holds stale values.
@@ -183,23 +183,23 @@ func extend[T any](list *[]T) *T {
 }
 
 // addToCell adds to a cell that has no bit.
-func (j *Evaluator) addToCell(c *Cell) *refusal {
+func (e *Evaluator) addToCell(c *Cell) *refusal {
 	if c.Kind == datum.KindInt {
-		*extend(&j.Additions) = Addition{Offset: int32(c.Offset), Kind: c.Kind}
+		*extend(&e.Additions) = Addition{Offset: int32(c.Offset), Kind: c.Kind}
 		return nil
 	}
-	v := j.Scanner.Values[c.slot]
+	v := e.Scanner.Values[c.slot]
 	if v.Missing() {
 		return nil
 	}
 	if v.Kind != event.Text {
-		return j.badValue(c.slot)
+		return e.badValue(c.slot)
 	}
-	text := j.Scanner.Text(v)
+	text := e.Scanner.Text(v)
 	if len(text) <= 1 && (len(text) == 0 || text[0] == '-' && c.Kind != datum.KindUnique) { // how logs write no value
 		return nil
 	}
-	next := extend(&j.Additions)
+	next := extend(&e.Additions)
 	next.Offset, next.Kind = int32(c.Offset), c.Kind
 	var err error
 	if c.Kind == datum.KindUnique {

@@ -64,77 +64,77 @@ type Aggregator struct {
 
 // New returns an empty aggregator. A stream without an id needs no deduper.
 func New(stream *rules.Stream, ids Deduper) *Aggregator {
-	s := &Aggregator{Evaluator: *rules.NewEvaluator(stream), ids: ids, unpacked: make([]sync.Once, len(stream.Rules))}
-	s.FreeTables()
-	return s
+	a := &Aggregator{Evaluator: *rules.NewEvaluator(stream), ids: ids, unpacked: make([]sync.Once, len(stream.Rules))}
+	a.FreeTables()
+	return a
 }
 
 // Size returns about how many bytes the rows need through their commit.
-func (s *Aggregator) Size() int {
-	size := s.setBytes + tallySize*(len(s.rejected.counts)+s.Coverage.Len())
-	for i := range s.tables {
-		size += s.tables[i].Size()
+func (a *Aggregator) Size() int {
+	size := a.setBytes + tallySize*(len(a.rejected.counts)+a.Coverage.Len())
+	for i := range a.tables {
+		size += a.tables[i].Size()
 	}
 	return size
 }
 
 // Allocated returns the bytes that the aggregator holds, much of which a reset keeps for the next batch.
-func (s *Aggregator) Allocated() int {
-	size := s.Evaluator.Size()
-	for i := range s.tables {
-		size += s.tables[i].Allocated()
+func (a *Aggregator) Allocated() int {
+	size := a.Evaluator.Size()
+	for i := range a.tables {
+		size += a.tables[i].Allocated()
 	}
 	return size
 }
 
 // Add sums records, after [rules.Evaluator.Begin], and adds what became of them to outcome.
 // It keeps none of their memory. After an error the batch must not be committed.
-func (s *Aggregator) Add(records []event.Record, outcome *event.Outcome) error {
-	s.Coverage.Begin(s.From.Source)
-	s.identified = event.Identified{From: s.From, Now: &s.Now}
-	tally := outcome.TallyNonEvents(s.From)
+func (a *Aggregator) Add(records []event.Record, outcome *event.Outcome) error {
+	a.Coverage.Begin(a.From.Source)
+	a.identified = event.Identified{From: a.From, Now: &a.Now}
+	tally := outcome.TallyNonEvents(a.From)
 	nonEvent := func(record *event.Record, text []byte, reason string, why error) {
 		if tally(record, text, reason, why); why != nil {
-			s.noteUntimed(record, reason)
+			a.noteUntimed(record, reason)
 		}
 	}
-	event.Each(s.Scanner, records, nonEvent, func(record *event.Record, nth int, text []byte) bool {
-		s.addEvent(record, nth, text, outcome)
-		return s.err == nil
+	event.Each(a.Scanner, records, nonEvent, func(record *event.Record, nth int, text []byte) bool {
+		a.addEvent(record, nth, text, outcome)
+		return a.err == nil
 	})
-	s.sum()
-	s.identified = event.Identified{}
-	s.placeUntimed(records, eventTime{outcome.EventTime, outcome.EventTime != 0 && outcome.EventTime == s.Coverage.LatestDate*1000})
-	return s.err
+	a.sum()
+	a.identified = event.Identified{}
+	a.placeUntimed(records, eventTime{outcome.EventTime, outcome.EventTime != 0 && outcome.EventTime == a.Coverage.LatestDate*1000})
+	return a.err
 }
 
-func (s *Aggregator) addEvent(record *event.Record, nth int, text []byte, outcome *event.Outcome) {
-	fate := s.Evaluate(record)
-	if s.Timed {
-		s.Coverage.Add(s.Time, s.DateOnly)
-		outcome.EventTime = max(outcome.EventTime, s.Time)
+func (a *Aggregator) addEvent(record *event.Record, nth int, text []byte, outcome *event.Outcome) {
+	fate := a.Evaluate(record)
+	if a.Timed {
+		a.Coverage.Add(a.Time, a.DateOnly)
+		outcome.EventTime = max(outcome.EventTime, a.Time)
 	}
-	if s.HasID && fate != rules.Skipped {
-		e := &s.identified
-		e.ID, e.Record, e.Nth, e.Text, e.Time, e.Adds = s.ID, record, nth, text, s.Time, s.Adds()
+	if a.HasID && fate != rules.Skipped {
+		e := &a.identified
+		e.ID, e.Record, e.Nth, e.Text, e.Time, e.Adds = a.ID, record, nth, text, a.Time, a.Adds()
 		if fate == rules.Refused {
-			s.ids.Pass(e)
-		} else if first, err := s.ids.Claim(e); !first {
-			s.TakeBack()
+			a.ids.Pass(e)
+		} else if first, err := a.ids.Claim(e); !first {
+			a.TakeBack()
 			outcome.Received++
 			outcome.Duplicates++
-			s.err = err
+			a.err = err
 			return
 		}
 	}
-	if s.Tally(outcome, fate, record, text); len(s.Refusals) > 0 {
-		s.noteRejected(record)
+	if a.Tally(outcome, fate, record, text); len(a.Refusals) > 0 {
+		a.noteRejected(record)
 	}
-	if s.HasMore() {
-		s.AddMore(s.sum)
+	if a.HasMore() {
+		a.AddMore(a.sum)
 	}
-	if len(s.Rows) >= sumWindow-len(s.Rules) || len(s.Groups) >= sumWindowBytes {
-		s.sum()
+	if len(a.Rows) >= sumWindow-len(a.Rules) || len(a.Groups) >= sumWindowBytes {
+		a.sum()
 	}
 }
 
@@ -145,29 +145,29 @@ const sumWindow, sumWindowBytes = 256, 64 << 10
 var mostSummed = 1 << 31
 
 // sum adds the pending rows to the tables.
-func (s *Aggregator) sum() {
-	s.Groups = slices.Grow(s.Groups, rowtable.Padding)
-	for rows := range slices.Chunk(s.Rows, sumWindow) {
-		if s.summed += len(rows); s.summed > mostSummed {
-			for i := range s.tables {
-				s.tables[i].Renumber()
+func (a *Aggregator) sum() {
+	a.Groups = slices.Grow(a.Groups, rowtable.Padding)
+	for rows := range slices.Chunk(a.Rows, sumWindow) {
+		if a.summed += len(rows); a.summed > mostSummed {
+			for i := range a.tables {
+				a.tables[i].Renumber()
 			}
-			s.summed = len(rows)
+			a.summed = len(rows)
 		}
-		s.find(rows)
-		s.addUp(rows)
+		a.find(rows)
+		a.addUp(rows)
 	}
-	if s.Clear(); s.Full != nil && s.err == nil && s.Size() > s.Limit {
-		s.err = s.Full()
+	if a.Clear(); a.Full != nil && a.err == nil && a.Size() > a.Limit {
+		a.err = a.Full()
 	}
 }
 
 // find works out the rows' keys, and brings their slots into the cache.
-func (s *Aggregator) find(rows []rules.Row) {
+func (a *Aggregator) find(rows []rules.Row) {
 	var ends [sumWindow][2]*byte
-	tables, groups := s.tables, s.Groups
+	tables, groups := a.tables, a.Groups
 	for i := range rows {
-		row, at := &rows[i], &s.window[uint8(i)]
+		row, at := &rows[i], &a.window[uint8(i)]
 		t := &tables[row.Rule]
 		if t.LastStart != row.Start || row.GroupTo-row.GroupFrom >= rowtable.Padding {
 			at.key = t.KeyOf(row.Start, groups[row.GroupFrom:row.GroupTo])
@@ -182,46 +182,46 @@ func (s *Aggregator) find(rows []rules.Row) {
 	for i := range ends[:len(rows)] {
 		sink += *ends[i][0] + *ends[i][1]
 	}
-	s.sink = sink
+	a.sink = sink
 }
 
-func (s *Aggregator) addUp(rows []rules.Row) {
+func (a *Aggregator) addUp(rows []rules.Row) {
 	for i := range rows {
-		row, at := &rows[i], &s.window[uint8(i)]
-		t := &s.tables[row.Rule]
+		row, at := &rows[i], &a.window[uint8(i)]
+		t := &a.tables[row.Rule]
 		// If the table has grown since, home is still a slot, though hardly the right one.
 		slot := t.Slots[at.home : at.home+t.Stride]
 		if rowtable.KeyAt(slot) != at.key {
-			slot = t.Slot(at.key, s.Groups[row.GroupFrom:row.GroupTo])
+			slot = t.Slot(at.key, a.Groups[row.GroupFrom:row.GroupTo])
 		}
-		offsets := &s.Rules[row.Rule].CountOffsets
+		offsets := &a.Rules[row.Rule].CountOffsets
 		for counts := row.Counts; counts != 0; counts &= counts - 1 {
 			cell := rowtable.HeaderSize + int(offsets[bits.TrailingZeros64(counts)&63])
 			addOne(slot[cell : cell+4])
 		}
 		for k := row.AdditionsFrom; k < row.AdditionsTo; k++ {
-			s.addTo(slot[rowtable.HeaderSize+s.Additions[k].Offset:], &s.Additions[k])
+			a.addTo(slot[rowtable.HeaderSize+a.Additions[k].Offset:], &a.Additions[k])
 		}
 	}
 }
 
 func addOne(cell []byte) { binary.LittleEndian.PutUint32(cell, binary.LittleEndian.Uint32(cell)+1) }
 
-func (s *Aggregator) addTo(cell []byte, addition *rules.Addition) {
+func (a *Aggregator) addTo(cell []byte, addition *rules.Addition) {
 	if addition.Kind == datum.KindInt {
 		addOne(cell)
 		return
 	}
 	if addition.Kind == datum.KindUnique {
 		if binary.LittleEndian.Uint32(cell) == 0 {
-			s.sets = append(s.sets, unique.Set{})
-			s.setBytes += 64
-			binary.LittleEndian.PutUint32(cell, uint32(len(s.sets)))
+			a.sets = append(a.sets, unique.Set{})
+			a.setBytes += 64
+			binary.LittleEndian.PutUint32(cell, uint32(len(a.sets)))
 		}
-		set := &s.sets[binary.LittleEndian.Uint32(cell)-1]
-		s.setBytes -= set.Size()
+		set := &a.sets[binary.LittleEndian.Uint32(cell)-1]
+		a.setBytes -= set.Size()
 		set.Add(addition.Number.Lo)
-		s.setBytes += set.Size()
+		a.setBytes += set.Size()
 		return
 	}
 	n, held := addition.Number, decimal.Decode(cell[1:])
@@ -235,26 +235,26 @@ func (s *Aggregator) addTo(cell []byte, addition *rules.Addition) {
 }
 
 // ClearRows forgets the rows and the rejects that have a time. It keeps the memory of the tables.
-func (s *Aggregator) ClearRows() {
-	for i := range s.tables {
-		s.tables[i].Reset()
+func (a *Aggregator) ClearRows() {
+	for i := range a.tables {
+		a.tables[i].Reset()
 	}
-	clear(s.unpacked)
-	s.settled = sync.Once{}
-	s.sets, s.setBytes, s.summed, s.rejected.counts = nil, 0, 0, nil
+	clear(a.unpacked)
+	a.settled = sync.Once{}
+	a.sets, a.setBytes, a.summed, a.rejected.counts = nil, 0, 0, nil
 }
 
 // FreeTables gives up the memory of the tables, which must have no rows.
-func (s *Aggregator) FreeTables() {
-	s.tables = make([]rowtable.Table, len(s.Rules))
-	for i, r := range s.Rules {
-		s.tables[i] = rowtable.New(r.RowWidth)
+func (a *Aggregator) FreeTables() {
+	a.tables = make([]rowtable.Table, len(a.Rules))
+	for i, r := range a.Rules {
+		a.tables[i] = rowtable.New(r.RowWidth)
 	}
 }
 
 // Reset empties the aggregator for another batch.
-func (s *Aggregator) Reset() {
-	s.ClearRows()
-	s.Coverage = coverage.Tally{}
-	s.ResetFields()
+func (a *Aggregator) Reset() {
+	a.ClearRows()
+	a.Coverage = coverage.Tally{}
+	a.ResetFields()
 }

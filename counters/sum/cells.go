@@ -15,8 +15,8 @@ type Emit = func(row []byte, counter string, v datum.Value)
 
 // RowCount returns how many rows of a rule some aggregators hold, repeats included.
 func RowCount(aggregators []*Aggregator, rule int) (rows int) {
-	for _, s := range aggregators {
-		rows += s.tables[rule].Count
+	for _, a := range aggregators {
+		rows += a.tables[rule].Count
 	}
 	return rows
 }
@@ -91,18 +91,18 @@ func EmitCells(aggregators []*Aggregator, which Selection, sorters *rowtable.Sor
 }
 
 // table returns a rule's table, ready to be sorted and read by several goroutines.
-func (s *Aggregator) table(rule int) *rowtable.Table {
-	s.unpacked[rule].Do(func() { s.tables[rule].Rewrite(rules.UnpackGroup) })
-	s.settled.Do(func() {
-		for i := range s.sets {
-			s.sets[i].Settle()
+func (a *Aggregator) table(rule int) *rowtable.Table {
+	a.unpacked[rule].Do(func() { a.tables[rule].Rewrite(rules.UnpackGroup) })
+	a.settled.Do(func() {
+		for i := range a.sets {
+			a.sets[i].Settle()
 		}
 	})
-	return &s.tables[rule]
+	return &a.tables[rule]
 }
 
 // value appends the data of a summed cell, and reports whether anything was added to it.
-func (s *Aggregator) value(dst []byte, c *rules.Cell, cells []byte) ([]byte, bool) {
+func (a *Aggregator) value(dst []byte, c *rules.Cell, cells []byte) ([]byte, bool) {
 	cell := cells[c.Offset:]
 	switch c.Kind {
 	case datum.KindInt:
@@ -110,7 +110,7 @@ func (s *Aggregator) value(dst []byte, c *rules.Cell, cells []byte) ([]byte, boo
 		return binary.AppendVarint(dst, int64(count)), count != 0
 	case datum.KindUnique:
 		if at := binary.LittleEndian.Uint32(cell); at != 0 {
-			return s.sets[at-1].Encode(dst), true
+			return a.sets[at-1].Encode(dst), true
 		}
 		return dst, false
 	}

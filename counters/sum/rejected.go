@@ -39,48 +39,48 @@ func (t *rejectTally) add(rule *rules.Rule, reason string, at eventTime, events 
 }
 
 // noteRejected counts the event that has just been evaluated.
-func (s *Aggregator) noteRejected(record *event.Record) {
-	for _, refused := range s.Refusals {
+func (a *Aggregator) noteRejected(record *event.Record) {
+	for _, refused := range a.Refusals {
 		switch {
 		case refused.Reason == event.ReasonExpired: // no query reaches its buckets
 		// An event that is a little early may be right, and a clock wrong.
-		case s.Timed || s.Time > s.Sent+clock.Lead && s.Time < s.Sent+366*rules.DayMillis:
-			s.rejected.add(refused.Rule, refused.Reason, eventTime{s.Time, s.DateOnly}, 1)
+		case a.Timed || a.Time > a.Sent+clock.Lead && a.Time < a.Sent+366*rules.DayMillis:
+			a.rejected.add(refused.Rule, refused.Reason, eventTime{a.Time, a.DateOnly}, 1)
 		default:
-			s.noteUntimed(record, refused.Reason)
+			a.noteUntimed(record, refused.Reason)
 		}
 	}
 }
 
 // noteUntimed counts a reject that has no valid time. It most likely happened
 // when it was sent, unless it is in a file, which may be imported long after.
-func (s *Aggregator) noteUntimed(record *event.Record, reason string) {
-	if s.From.Source != event.SourceFile {
-		sent, _ := s.From.Sent(record, &s.Now)
-		s.rejected.add(nil, reason, eventTime{millis: sent}, 1)
+func (a *Aggregator) noteUntimed(record *event.Record, reason string) {
+	if a.From.Source != event.SourceFile {
+		sent, _ := a.From.Sent(record, &a.Now)
+		a.rejected.add(nil, reason, eventTime{millis: sent}, 1)
 		return
 	}
-	if s.rejected.untimed == nil {
-		s.rejected.untimed = map[string]int64{}
+	if a.rejected.untimed == nil {
+		a.rejected.untimed = map[string]int64{}
 	}
-	s.rejected.untimed[reason]++
+	a.rejected.untimed[reason]++
 }
 
 // placeUntimed counts those of a file's records at the latest time among the others, if any has one.
-func (s *Aggregator) placeUntimed(records []event.Record, latest eventTime) {
-	for reason, events := range s.rejected.untimed {
+func (a *Aggregator) placeUntimed(records []event.Record, latest eventTime) {
+	for reason, events := range a.rejected.untimed {
 		if latest.millis == 0 {
-			latest.millis, _ = s.From.Sent(&records[0], &s.Now)
+			latest.millis, _ = a.From.Sent(&records[0], &a.Now)
 		}
-		s.rejected.add(nil, reason, latest, events)
+		a.rejected.add(nil, reason, latest, events)
 	}
-	s.rejected.untimed = nil
+	a.rejected.untimed = nil
 }
 
 // Rejected returns how many events some aggregators lack in a rule's buckets, by bucket name and reason.
 func Rejected(aggregators []*Aggregator, r *rules.Rule, kept *rules.Cutoffs) (cells map[[2]string]int64) {
-	for _, s := range aggregators {
-		for minute, events := range s.rejected.counts {
+	for _, a := range aggregators {
+		for minute, events := range a.rejected.counts {
 			if minute.date {
 				minute.start = r.StartOfDate(minute.start)
 			}
