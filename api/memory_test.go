@@ -70,7 +70,9 @@ func TestSmallRequestsThatExpandAreRefusedBeforeTheyDo(t *testing.T) {
 func TestLargeReadsAtOnceTakeTurns(t *testing.T) {
 	s := servertest.Start(t, plainTable)
 	wide := putWideRow(t, s.Client, "wide", 20_000, 100) // each Get of it holds 6 MiB
-	putWideRow(t, s.Client, "x", 2, 2<<20)
+	for _, row := range []string{"x", "y", "z"} {
+		putWideRow(t, s.Client, row, 2, 2<<20)
+	}
 	var calls sync.WaitGroup
 	for range 12 {
 		calls.Go(func() {
@@ -80,13 +82,13 @@ func TestLargeReadsAtOnceTakeTurns(t *testing.T) {
 		})
 		calls.Go(func() {
 			var cells []string
-			_, err := s.Scan(t.Context(), &v1.ScanRequest{Table: "t", StartRow: "x"}, func(row *v1.Row) error {
+			_, err := s.Scan(t.Context(), &v1.ScanRequest{Table: "t", StartRow: "x", Limit: 2}, func(row *v1.Row) error {
 				for _, cell := range row.Cells {
 					cells = append(cells, fmt.Sprint(cell.Column, " ", len(cell.GetStringValue())))
 				}
 				return nil
 			})
-			if !slices.Equal(cells, []string{"f:000000 2097152", "g:000001 2097152"}) {
+			if !slices.Equal(cells, slices.Repeat([]string{"f:000000 2097152", "g:000001 2097152"}, 2)) {
 				t.Errorf("Scan gives %q: %v", cells, err)
 			}
 		})

@@ -101,15 +101,15 @@ func (s *TableService) Scan(ctx context.Context, request *v1.ScanRequest, stream
 	sender := &scanSender{
 		ctx: ctx, request: request, stream: stream, reservation: memory.From(ctx), patience: cmp.Or(s.MaxReaderWait, time.Hour),
 		filling: &rowBuilder{keysOnly: request.KeysOnly}, sending: &rowBuilder{keysOnly: request.KeysOnly},
-		pending: view.PendingMemory(), largeWait: &s.largeWait,
+		pending: view.PendingMemory(), after: spec.After,
 	}
-	count, err := scanView(ctx, view, request.Table, spec, sender.add)
+	atLimit, err := sender.run(view, spec)
 	view.Close()
 	if err = cmp.Or(err, sender.awaitSent()); err != nil {
 		return err
 	}
 	last := &v1.ScanResponse{Rows: sender.filling.rows}
-	if spec.Limit > 0 && count == spec.Limit {
+	if atLimit {
 		last.ResumeToken = sender.resumeToken(false)
 	}
 	return stream.Send(last)

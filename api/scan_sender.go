@@ -3,7 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
-	"sync"
+	"errors"
 	"time"
 
 	"connectrpc.com/connect"
@@ -12,6 +12,7 @@ import (
 	"counterd/base/fault"
 	"counterd/base/memory"
 	"counterd/engine"
+	"counterd/engine/scan"
 )
 
 const (
@@ -29,8 +30,13 @@ type scanSender struct {
 	stream      *connect.ServerStream[v1.ScanResponse]
 	reservation *memory.Reservation
 	// pending is the view's [engine.View.PendingMemory], until that is reserved for the first message.
-	pending   int64
-	largeWait *sync.Mutex
+	pending int64
+	// fixed is what stays reserved while the scan waits for memory.
+	fixed int64
+
+	// after is the place after the last message, and rows counts those begun since the scan last started.
+	after *scan.Position
+	rows  int64
 
 	filling, sending *rowBuilder
 	// sent delivers the result of sending, and is nil while nothing is being sent.
@@ -39,8 +45,37 @@ type scanSender struct {
 	waited, patience time.Duration
 }
 
+// errNoRoom interrupts a scan, so that it holds no cell while it waits for memory.
+var errNoRoom = errors.New("there is no memory for the next cell")
+
+// run sends all but the last message, and reports whether the scan has reached its limit of rows.
+func (s *scanSender) run(view *engine.View, spec scan.Spec) (atLimit bool, err error) {
+	s.fixed = s.reservation.Used()
+	for {
+		count, err := scanView(s.ctx, view, s.request.Table, spec, s.add)
+		if !errors.Is(err, errNoRoom) {
+			return spec.Limit > 0 && count == spec.Limit, err
+		}
+		if err := s.awaitSent(); err != nil {
+			return false, err
+		}
+		*s.sending = rowBuilder{keysOnly: s.sending.keysOnly}
+		s.reservation.ShrinkTo(s.fixed)
+		if err := s.reservation.Grow(s.ctx, s.filling.reserved); err != nil {
+			return false, err
+		}
+		if spec.After = s.after; spec.Limit > 0 {
+			spec.Limit -= s.rows - 1 // the last is begun again
+		}
+		s.rows = 0
+	}
+}
+
 // add is a [scan.Visit]. A full message is sent only now, since this cell tells whether its last row is whole.
 func (s *scanSender) add(cell *engine.Cell, startsRow bool) error {
+	if startsRow {
+		s.rows++
+	}
 	// The scan's cursor holds a copy of the value, and the block that it is in.
 	next, pinned := s.filling.with(cell, startsRow), 2*int64(len(cell.Value.Data))
 	if more := s.filling.shortfall(next) + pinned; s.filling.size >= scanMessageBytes || more > 0 && !s.tryGrow(more) {
@@ -63,24 +98,14 @@ func (s *scanSender) tryGrow(more int64) bool {
 	return grown
 }
 
-// makeRoom reserves for the first cell of a message. If it has to wait, it gives back all that it can first.
+// makeRoom reserves for the first cell of a message, or else leaves an empty builder that says how much to wait for.
 func (s *scanSender) makeRoom(next footprint, pinned int64) error {
 	if more := s.filling.shortfall(next) + pinned; more <= 0 || s.tryGrow(more) {
 		return nil
 	}
-	if err := s.awaitSent(); err != nil {
-		return err
-	}
 	s.discard(s.filling)
-	s.discard(s.sending)
 	s.filling.reserved = s.filling.shortfall(next) + pinned
-	if pinned > memory.Small { // that is in memory already, so only one scan may wait with it
-		if !s.largeWait.TryLock() {
-			return s.reservation.TryGrow(s.filling.reserved)
-		}
-		defer s.largeWait.Unlock()
-	}
-	return s.reservation.Grow(s.ctx, s.filling.reserved)
+	return errNoRoom
 }
 
 func (s *scanSender) discard(b *rowBuilder) {
@@ -96,9 +121,10 @@ func (s *scanSender) send(partial bool) error {
 	if err := cmp.Or(s.reservation.Grow(s.ctx, s.pending), s.awaitSent()); err != nil {
 		return err
 	}
-	if s.pending = 0; partial {
+	if s.fixed, s.pending = s.fixed+s.pending, 0; partial {
 		s.filling.last().Partial = new(true)
 	}
+	s.after = new(s.filling.position(partial))
 	message, sent := &v1.ScanResponse{Rows: s.filling.rows, ResumeToken: s.resumeToken(partial)}, make(chan error, 1)
 	go func() { sent <- s.stream.Send(message) }()
 	s.filling, s.sending, s.sent = s.sending, s.filling, sent

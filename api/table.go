@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"counterd/api/codec"
@@ -27,9 +26,6 @@ type TableService struct {
 	MaxReaderWait time.Duration
 	// NeedsFeed, if set, reports whether the config gives a table a feed or an index.
 	NeedsFeed func(table string) bool
-
-	// largeWait is held by the scan that waits for memory with a large cell in hand.
-	largeWait sync.Mutex
 }
 
 // CreateTable implements TableService.
