@@ -20,7 +20,7 @@ import (
 //
 // A sweep walks a whole table. The next is due after fifty times as long as this
 // one spent on the cells that it kept, so a table with little to expire costs little.
-// Where much expires, sweeps are also paced by the writes, as Go paces its collector:
+// Where much expires, or soon will, sweeps are also paced by the writes, as Go paces its collector:
 // each new cell is a debt, which passing two cells repays, and a writer that
 // finds the debt too high sweeps too. So the stored cells stay within a few times
 // the live ones at any rate of writes.
@@ -52,7 +52,9 @@ type tableSweep struct {
 // sweepTally is what a sweep has seen so far.
 type sweepTally struct {
 	kept, removed, keptBytes int
-	walking                  time.Duration
+	// expiring counts the kept cells that have under a minute to live.
+	expiring int
+	walking  time.Duration
 }
 
 // minMaxDebt lets a small table take a burst of new cells without assisting.
@@ -173,7 +175,7 @@ func (s *sweeper) finish(sweep *tableSweep, whole bool) error {
 	sweep.due = time.Now().Add(max(period, time.Duration(50*keptShare*float64(tally.walking))))
 	sweep.table, sweep.keptBytes, sweep.finished = nil, tally.keptBytes, sweep.finished+1
 	var maxDebt int64
-	if whole && tally.removed > tally.kept/16 {
+	if whole && tally.removed+tally.expiring >= tally.kept/16 {
 		maxDebt = int64(tally.kept/2 + minMaxDebt)
 	}
 	sweep.debt.Store(0)
@@ -239,6 +241,9 @@ func (s *sweeper) sweepPart(sweep *tableSweep) error {
 			expiry.Ops = append(expiry.Ops, Op{Kind: opExpire, Table: t.Name, Row: string(unescapeRow(row, &scratch)), Family: family.Name, Qualifier: string(qualifier)})
 		} else {
 			tally.kept, tally.keptBytes = tally.kept+1, tally.keptBytes+size
+			if family.expired(written-time.Minute.Milliseconds(), now) {
+				tally.expiring++
+			}
 			continue
 		}
 		tally.removed, sweep.removedBytes, keyBytes = tally.removed+1, sweep.removedBytes+size, keyBytes+len(it.Key())

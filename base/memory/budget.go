@@ -8,6 +8,7 @@ package memory
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -18,8 +19,12 @@ import (
 // ones, and may use the part of the budget that they must leave free.
 const Small = 256 << 10
 
-// Patience is how long the queue may stand still before those in it are refused.
-const Patience = 5 * time.Second
+// A call waits as long as it moves up in the queue. Once it has stood still for
+// stuckAfter, later calls that fit may pass it, and after Patience it is refused.
+const (
+	stuckAfter = time.Second
+	Patience   = 5 * time.Second
+)
 
 // Budget is the memory that all work shares. It may be used by many goroutines.
 type Budget struct {
@@ -28,14 +33,13 @@ type Budget struct {
 	used        atomic.Int64
 	arrivals    atomic.Int64
 
-	// queued is len(queue), and head the arrival of its first, so that the usual case needs no lock.
+	// queued is len(queue), and head the arrival of its first that is not stuck, so that the usual case needs no lock.
 	queued atomic.Int32
 	head   atomic.Int64
 	mu     sync.Mutex
 	// queue is in the order in which the calls began. If a call went to its back
 	// for each step, many would take a first step and leave no room for a second.
 	queue []*waiter
-	moved time.Time // when the head of the queue was last served
 }
 
 // waiter is a reservation that waits for more bytes. It does not change meanwhile.
@@ -43,6 +47,8 @@ type waiter struct {
 	*Reservation
 	more    int64
 	granted chan struct{}
+	// moved is when it joined the queue, or one ahead of it was last served.
+	moved time.Time
 }
 
 // NewBudget returns a budget of so many bytes.
@@ -107,21 +113,22 @@ func (b *Budget) give(n int64) {
 
 // grant serves the queue in order, as far as there is room. The caller holds mu.
 func (b *Budget) grant() {
-	blocked := false
+	now, head, moving := time.Now(), int64(math.MaxInt64), false
 	b.queue = slices.DeleteFunc(b.queue, func(w *waiter) bool {
-		if !b.tryGrow(w.Reservation, w.more, blocked) {
-			blocked = true
-			return false
+		if b.tryGrow(w.Reservation, w.more, head < w.arrival) {
+			moving = moving || w.held+w.more > Small
+			close(w.granted)
+			return true
 		}
-		if !blocked {
-			b.moved = time.Now()
+		if moving {
+			w.moved = now
 		}
-		close(w.granted)
-		return true
+		if now.Sub(w.moved) < stuckAfter {
+			head = min(head, w.arrival)
+		}
+		return false
 	})
-	if len(b.queue) > 0 {
-		b.head.Store(b.queue[0].arrival)
-	}
+	b.head.Store(head)
 	b.queued.Store(int32(len(b.queue)))
 }
 
@@ -130,24 +137,25 @@ func (b *Budget) waitsAhead(r *Reservation) bool { return b.Contended() && b.hea
 
 // wait takes more bytes for r once it is its turn.
 func (b *Budget) wait(ctx context.Context, r *Reservation, more int64) error {
-	w := &waiter{r, more, make(chan struct{})}
+	w := &waiter{r, more, make(chan struct{}), time.Now()}
 	if r.held+more > b.Largest() || !b.enqueue(w) {
 		return b.refusal(r.held + more)
 	}
-	for timer := time.NewTimer(Patience); ; {
+	for ticks := time.Tick(stuckAfter / 4); ; {
 		select {
 		case <-w.granted:
 			return nil
 		case <-ctx.Done():
-		case <-timer.C:
+		case <-ticks:
 		}
 		b.mu.Lock()
-		left := Patience - time.Since(b.moved)
-		leaving := (left <= 0 || ctx.Err() != nil) && b.remove(w)
+		if time.Since(w.moved) >= stuckAfter {
+			b.grant()
+		}
+		leaving := (time.Since(w.moved) >= Patience || ctx.Err() != nil) && b.remove(w)
 		b.mu.Unlock()
 		switch {
 		case !leaving:
-			timer.Reset(left)
 		case ctx.Err() != nil:
 			return ctx.Err()
 		default:

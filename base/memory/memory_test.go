@@ -126,6 +126,25 @@ func TestWaitingEnds(t *testing.T) {
 	})
 }
 
+func TestACallThatIsStuckLetsOthersPass(t *testing.T) {
+	inBubble(t, func(t *testing.T, b *Budget) {
+		hold(t, b, 20*mib)
+		start, stuck := time.Now(), []<-chan error{grow(t.Context(), b.Reserve(), 20*mib), grow(t.Context(), b.Reserve(), 15*mib)}
+		for range 20 {
+			r := b.Reserve()
+			if err := r.Grow(t.Context(), mib); err != nil || time.Since(start) > stuckAfter {
+				t.Fatal(err, time.Since(start))
+			}
+			r.Release()
+		}
+		for _, refused := range stuck {
+			if requireRefusal(t, <-refused, "busy"); time.Since(start) != Patience {
+				t.Errorf("refused after %v", time.Since(start))
+			}
+		}
+	})
+}
+
 func TestReadsOfUnknownSizeAllGetTheirTurn(t *testing.T) {
 	inBubble(t, func(t *testing.T, b *Budget) {
 		var reads sync.WaitGroup

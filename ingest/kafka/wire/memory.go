@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/bits"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -18,7 +19,12 @@ const MinMemory = 8 << 20
 // ErrTooLarge reports a batch that cannot be read within the client's limit on memory.
 var ErrTooLarge = errors.New("too large for the memory budget")
 
-const minBuffer = 16 << 10
+const (
+	minBuffer     = 16 << 10
+	maxFetchBytes = 4 << 20
+	// briefPatience is how long memory of an ordinary size is waited for. Stalled clients may hold the budget for long.
+	briefPatience = 100 * time.Millisecond
+)
 
 // allowances divides a client's limit between responses and decoding. Responses thus
 // leave room for the workspaces that decode them, and decoding needs no more responses.
@@ -55,8 +61,12 @@ func (a *allowance) acquire(ctx context.Context, n int64) error {
 	if err := a.free.Acquire(ctx, n); err != nil {
 		return err
 	}
+	patience := briefPatience
+	if n > maxFetchBytes {
+		patience = memory.Patience
+	}
 	for {
-		patient, cancel := context.WithTimeout(ctx, memory.Patience)
+		patient, cancel := context.WithTimeout(ctx, patience)
 		err := a.take(patient, n)
 		cancel()
 		switch {
@@ -83,7 +93,7 @@ func (a *allowance) release(n int64) {
 
 // fetchBytes is how much a fetch asks for: four responses fit, each with its framing.
 func (m *allowances) fetchBytes() int32 {
-	return int32(min(m.responses.limit/4, 4<<20) / 16 * 15)
+	return int32(min(m.responses.limit/4, maxFetchBytes) / 16 * 15)
 }
 
 // buffer holds a response. Its length is a power of two.

@@ -138,7 +138,7 @@ func TestClientsWaitForOneBudgetButNeverForGood(t *testing.T) {
 		if err := call.TryGrow(budget.Largest()); err != nil {
 			t.Fatal(err)
 		}
-		if get(live, memory.Patience/2) != nil {
+		if get(live, briefPatience/2) != nil {
 			t.Fatal("did not wait for the call")
 		}
 		overdrawn := get(live, time.Minute)
