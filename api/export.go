@@ -47,16 +47,16 @@ func (s *FileService) ExportRollup(ctx context.Context, request *v1.ExportRollup
 		return err
 	}
 	defer view.Close()
-	x := &rollupExport{ctx: ctx, pending: view.PendingMemory(), queries: s.Queries, stream: stream, keys: request.Keys, reply: new(v1.ExportRollupResponse)}
+	x := &rollupExport{ctx: ctx, view: view, queries: s.Queries, stream: stream, keys: request.Keys, reply: new(v1.ExportRollupResponse)}
 	if x.rollup, x.table, err = rollup.Find(view, q.Rollup); err != nil {
 		return err
 	}
 	x.reply.Zone = cmp.Or(q.Zone, x.rollup.Def.Zone, "UTC")
 	var result *query.Result
 	if request.Scan != nil {
-		result, err = x.scanned(view, q, request.Scan)
+		result, err = x.scanned(q, request.Scan)
 	} else {
-		result, err = x.queried(view, q)
+		result, err = x.queried(q)
 	}
 	if err != nil {
 		return err
@@ -77,6 +77,7 @@ func (s *FileService) ExportRollup(ctx context.Context, request *v1.ExportRollup
 
 // rollupExport turns rows into the messages of a reply.
 type rollupExport struct {
+	view    *engine.View
 	ctx     context.Context
 	queries *query.Runner
 	stream  *connect.ServerStream[v1.ExportRollupResponse]
@@ -91,10 +92,8 @@ type rollupExport struct {
 	size  int
 	// used is about the memory of its rows, and reserved the most that has been.
 	used, reserved int64
-	// pending is the view's [engine.View.PendingMemory], until that is reserved for the first message.
-	pending   int64
-	waited    time.Duration
-	estimated []bool
+	waited         time.Duration
+	estimated      []bool
 	// time is the text of the last row's bucket.
 	start time.Time
 	time  string
@@ -105,13 +104,13 @@ func (x *rollupExport) note(format string, args ...any) {
 }
 
 // queried exports the rows of a query.
-func (x *rollupExport) queried(view *engine.View, q query.Query) (*query.Result, error) {
+func (x *rollupExport) queried(q query.Query) (*query.Result, error) {
 	if len(q.GroupBy) == 0 {
 		q.GroupBy = x.rollup.Def.By
 	}
 	q.Every = cmp.Or(q.Every, x.rollup.Sizes[0].String())
 	size, _ := bucket.ParseSize(q.Every) // the q refuses a bad one
-	result, err := x.queries.Stream(x.ctx, view, q, func(result *query.Result, row *query.Row) error {
+	result, err := x.queries.Stream(x.ctx, x.view, q, func(result *query.Result, row *query.Row) error {
 		x.describe(result)
 		return x.add(size, row)
 	})
@@ -126,7 +125,7 @@ func (x *rollupExport) queried(view *engine.View, q query.Query) (*query.Result,
 }
 
 // scanned exports the stored rows that a scan finds.
-func (x *rollupExport) scanned(view *engine.View, q query.Query, request *v1.ScanRequest) (*query.Result, error) {
+func (x *rollupExport) scanned(q query.Query, request *v1.ScanRequest) (*query.Result, error) {
 	if len(q.Where)+len(q.GroupBy) > 0 || q.From+q.To+q.Every+q.Zone+q.StartGroup+q.StopGroup != "" {
 		return nil, fault.Invalid.Errorf("choose a rollup's rows either as a scan does, by stored row and filter, or as a query does, by time and group; not both")
 	}
@@ -142,19 +141,19 @@ func (x *rollupExport) scanned(view *engine.View, q query.Query, request *v1.Sca
 	for _, field := range x.rollup.Def.By {
 		q.Where[field] = nil
 	}
-	shape, err := x.queries.Stream(x.ctx, view, q, func(*query.Result, *query.Row) error { return nil })
+	shape, err := x.queries.Stream(x.ctx, x.view, q, func(*query.Result, *query.Row) error { return nil })
 	if err != nil {
 		return nil, err
 	}
 	shape.GroupBy, shape.Series, x.sized = x.rollup.Def.By, x.rollup.Sizes[0] != bucket.Total, len(x.rollup.Sizes) > 1
 	x.describe(shape)
 
-	reader, row := query.Reader{View: view}, query.Row{Values: make([]query.Figure, len(shape.Counters))}
+	reader, row := query.Reader{View: x.view}, query.Row{Values: make([]query.Figure, len(shape.Counters))}
 	spec.FirstCellOnly = true
-	if spec.Except, err = rollup.ExpiredRows(view, x.table); err != nil {
+	if spec.Except, err = rollup.ExpiredRows(x.view, x.table); err != nil {
 		return nil, err
 	}
-	_, err = scan.Run(x.ctx, view, x.table, spec, func(cell *engine.Cell, _ bool) error {
+	_, err = scan.Run(x.ctx, x.view, x.table, spec, func(cell *engine.Cell, _ bool) error {
 		name := string(cell.Row)
 		key, err := x.rollup.ParseRow(name)
 		if err != nil {
@@ -250,7 +249,7 @@ func (x *rollupExport) makeRoom(row *query.Row) error {
 		needed += 8 * int64(len(value.Text)) // as a value and in a key, and encoded
 	}
 	reservation := memory.From(x.ctx)
-	if more := x.used + needed - x.reserved; more > 0 && growMessage(reservation, more) {
+	if more := x.used + needed - x.reserved; more > 0 && growMessage(reservation, x.reserved, more) {
 		x.reserved += more
 	} else if more > 0 && x.used > 0 {
 		if err := x.send(); err != nil {
@@ -266,10 +265,9 @@ func (x *rollupExport) makeRoom(row *query.Row) error {
 }
 
 func (x *rollupExport) send() error {
-	if err := reserve(x.ctx, x.pending); err != nil {
+	if err := x.view.ReservePending(x.ctx); err != nil {
 		return err
 	}
-	x.pending = 0
 	start := time.Now()
 	err := x.stream.Send(x.reply)
 	if x.waited += time.Since(start); x.waited > maxExportWait {

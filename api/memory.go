@@ -35,11 +35,11 @@ func reserveReply[T sized](ctx context.Context, reply T) (T, error) {
 	return reply, reserve(ctx, replyMemory(reply))
 }
 
-// growMessage reserves n more bytes for a stream's message that holds some already, and
+// growMessage reserves n more bytes for a stream's message that holds so many already, and
 // reports whether it has. If not, the message must go as it is. So streams send shorter
 // messages when memory is short, and those that stall hold little of it.
-func growMessage(reservation *memory.Reservation, n int64) bool {
-	if reservation.Used()+n <= memory.Small {
+func growMessage(reservation *memory.Reservation, held, n int64) bool {
+	if held+n <= memory.Small/4 {
 		return reservation.TryGrow(n) == nil
 	}
 	return reservation.GrowIfSpare(n)

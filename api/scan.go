@@ -101,9 +101,9 @@ func (s *TableService) Scan(ctx context.Context, request *v1.ScanRequest, stream
 	sender := &scanSender{
 		ctx: ctx, request: request, stream: stream, reservation: memory.From(ctx), patience: cmp.Or(s.MaxReaderWait, time.Hour),
 		filling: &rowBuilder{keysOnly: request.KeysOnly}, sending: &rowBuilder{keysOnly: request.KeysOnly},
-		pending: view.PendingMemory(), after: spec.After,
+		view: view, after: spec.After,
 	}
-	atLimit, err := sender.run(view, spec)
+	atLimit, err := sender.run(spec)
 	view.Close()
 	if err = cmp.Or(err, sender.awaitSent()); err != nil {
 		return err

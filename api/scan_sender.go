@@ -29,10 +29,7 @@ type scanSender struct {
 	request     *v1.ScanRequest
 	stream      *connect.ServerStream[v1.ScanResponse]
 	reservation *memory.Reservation
-	// pending is the view's [engine.View.PendingMemory], until that is reserved for the first message.
-	pending int64
-	// fixed is what stays reserved while the scan waits for memory.
-	fixed int64
+	view        *engine.View
 
 	// after is the place after the last message, and rows counts those begun since the scan last started.
 	after *scan.Position
@@ -45,22 +42,17 @@ type scanSender struct {
 	waited, patience time.Duration
 }
 
-// errNoRoom interrupts a scan, so that it holds no cell while it waits for memory.
+// errNoRoom interrupts a scan, so that it holds no large cell while it waits for memory.
 var errNoRoom = errors.New("there is no memory for the next cell")
 
 // run sends all but the last message, and reports whether the scan has reached its limit of rows.
-func (s *scanSender) run(view *engine.View, spec scan.Spec) (atLimit bool, err error) {
-	s.fixed = s.reservation.Used()
-	for {
-		count, err := scanView(s.ctx, view, s.request.Table, spec, s.add)
+func (s *scanSender) run(spec scan.Spec) (atLimit bool, err error) {
+	for before := s.reservation.Used(); ; {
+		count, err := scanView(s.ctx, s.view, s.request.Table, spec, s.add)
 		if !errors.Is(err, errNoRoom) {
 			return spec.Limit > 0 && count == spec.Limit, err
 		}
-		if err := s.awaitSent(); err != nil {
-			return false, err
-		}
-		*s.sending = rowBuilder{keysOnly: s.sending.keysOnly}
-		s.reservation.ShrinkTo(s.fixed)
+		s.reservation.ShrinkTo(before)
 		if err := s.reservation.Grow(s.ctx, s.filling.reserved); err != nil {
 			return false, err
 		}
@@ -91,21 +83,27 @@ func (s *scanSender) add(cell *engine.Cell, startsRow bool) error {
 }
 
 func (s *scanSender) tryGrow(more int64) bool {
-	grown := growMessage(s.reservation, more)
+	grown := growMessage(s.reservation, s.filling.reserved, more)
 	if grown {
 		s.filling.reserved += more
 	}
 	return grown
 }
 
-// makeRoom reserves for the first cell of a message, or else leaves an empty builder that says how much to wait for.
+// makeRoom reserves for the first cell of a message. If it has to wait, it gives back all that it can first.
 func (s *scanSender) makeRoom(next footprint, pinned int64) error {
 	if more := s.filling.shortfall(next) + pinned; more <= 0 || s.tryGrow(more) {
 		return nil
 	}
+	if err := s.awaitSent(); err != nil {
+		return err
+	}
 	s.discard(s.filling)
-	s.filling.reserved = s.filling.shortfall(next) + pinned
-	return errNoRoom
+	s.discard(s.sending)
+	if s.filling.reserved = s.filling.shortfall(next) + pinned; pinned > memory.Small {
+		return errNoRoom
+	}
+	return s.reservation.Grow(s.ctx, s.filling.reserved)
 }
 
 func (s *scanSender) discard(b *rowBuilder) {
@@ -118,10 +116,10 @@ func (s *scanSender) send(partial bool) error {
 	if len(s.filling.rows) == 0 {
 		return nil
 	}
-	if err := cmp.Or(s.reservation.Grow(s.ctx, s.pending), s.awaitSent()); err != nil {
+	if err := cmp.Or(s.view.ReservePending(s.ctx), s.awaitSent()); err != nil {
 		return err
 	}
-	if s.fixed, s.pending = s.fixed+s.pending, 0; partial {
+	if partial {
 		s.filling.last().Partial = new(true)
 	}
 	s.after = new(s.filling.position(partial))

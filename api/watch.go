@@ -151,7 +151,7 @@ func (w *watch) read(reservation *memory.Reservation) (changes []*v1.Change, atE
 			if noRoom = reservation.TryGrow(more); noRoom != nil {
 				return false
 			}
-		} else if !growMessage(reservation, more) {
+		} else if !growMessage(reservation, reservation.Used(), more) {
 			return false
 		}
 		changes, size = append(changes, describeChange(epoch, c)), size+changeOverhead+content

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"slices"
 
 	"counterd/base/clock"
 	"counterd/base/datum"
@@ -46,7 +47,7 @@ func (v *View) Cursor(t *Table) (*Cursor, error) {
 	if pending := pendingOf(v.pending, t); len(pending) > 0 {
 		c.it = &layered{iterator: it, walk: newSegmentWalk(pending), start: start, end: end}
 	}
-	v.cursors = append(v.cursors, c)
+	v.cursors = append(slices.DeleteFunc(v.cursors, func(c *Cursor) bool { return c.it == nil }), c)
 	return c, nil
 }
 

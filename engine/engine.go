@@ -21,12 +21,15 @@ import (
 
 	"counterd/base/clock"
 	"counterd/base/fault"
+	"counterd/base/memory"
 )
 
 // Options configure an engine. Every zero field has a working default.
 type Options struct {
 	// Memory bounds the memtables, the block cache, the column cache and pending runs together.
 	Memory int64
+	// Pinned, if set, is charged for what waiting views keep beyond that.
+	Pinned *memory.Share
 	// MinFreeDisk is the free space below which writes are refused.
 	MinFreeDisk int64
 	// FeedSize bounds the change feed on disk.

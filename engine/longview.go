@@ -2,11 +2,14 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
 	"sync"
+
+	"counterd/base/memory"
 
 	"github.com/cockroachdb/pebble/v2"
 )
@@ -26,14 +29,38 @@ func (e *Engine) LongView(table string) (*View, error) {
 	return v, nil
 }
 
-// PendingMemory returns the bytes of pending runs that the view keeps in memory.
-// They stay after they are flushed, so a reader that waits should reserve them.
-func (v *View) PendingMemory() (size int64) {
-	for _, cells := range v.pending {
-		size += int64(cap(cells.data) + 4*cap(cells.cells))
+// ReservePending charges [Options.Pinned] for the pending runs that the view keeps in memory
+// even once they are flushed. Call it before waiting for long. Views that share runs share the charge.
+func (v *View) ReservePending(ctx context.Context) error {
+	share := v.e.opts.Pinned
+	if share == nil || v.reserved == len(v.pending) {
+		return nil
 	}
-	return size
+	waiting, cancel := context.WithTimeout(ctx, memory.Patience)
+	defer cancel()
+	for _, cells := range v.pending[v.reserved:] {
+		if cells.holders.Load() == 0 {
+			if share.Start(waiting, cells.memory()) != nil {
+				return cmp.Or(ctx.Err(), memory.ErrBusy)
+			}
+			share.Add(-cells.memory()) // another view may have become the first holder meanwhile
+		}
+		if v.reserved++; cells.holders.Add(1) == 1 {
+			share.Add(cells.memory())
+		}
+	}
+	return nil
 }
+
+func (v *View) releasePending() {
+	for _, cells := range v.pending[:v.reserved] {
+		if cells.holders.Add(-1) == 0 {
+			v.e.opts.Pinned.Add(-cells.memory())
+		}
+	}
+}
+
+func (p *pendingCells) memory() int64 { return int64(cap(p.data) + 4*cap(p.cells)) }
 
 // snapshotIters are the open iterators of long views.
 type snapshotIters struct {

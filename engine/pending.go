@@ -50,6 +50,8 @@ type pendingRuns struct {
 // pendingCells is the segment of some consecutive records.
 type pendingCells struct {
 	segment
+	// holders counts the views that have reserved its memory.
+	holders     atomic.Int32
 	first, last uint64
 	logged      int // bytes of those records
 	// cuts are the keys at which a new file should begin.

@@ -57,6 +57,14 @@ type sweepTally struct {
 	walking  time.Duration
 }
 
+// maxDebt returns the pace that suits what has been seen.
+func (t *sweepTally) maxDebt() int64 {
+	if t.removed+t.expiring < t.kept/16 {
+		return 0
+	}
+	return int64(t.kept/2 + minMaxDebt)
+}
+
 // minMaxDebt lets a small table take a burst of new cells without assisting.
 const minMaxDebt = 20_000
 
@@ -156,6 +164,7 @@ func (s *sweeper) step(t *Table, wanted func() bool) (swept bool, err error) {
 	err = s.sweepPart(sweep)
 	passed := int64(sweep.tally.kept + sweep.tally.removed - before.kept - before.removed)
 	sweep.debt.Add(-min(passed/2, sweep.debt.Load()))
+	sweep.maxDebt.CompareAndSwap(0, sweep.tally.maxDebt()) // or writers could outrun this sweep for good
 	if err != nil || sweep.from == nil {
 		err = errors.Join(err, s.finish(sweep, err == nil))
 	}
@@ -174,12 +183,10 @@ func (s *sweeper) finish(sweep *tableSweep, whole bool) error {
 	keptShare := float64(tally.kept) / float64(max(tally.kept+tally.removed, 1))
 	sweep.due = time.Now().Add(max(period, time.Duration(50*keptShare*float64(tally.walking))))
 	sweep.table, sweep.keptBytes, sweep.finished = nil, tally.keptBytes, sweep.finished+1
-	var maxDebt int64
-	if whole && tally.removed+tally.expiring >= tally.kept/16 {
-		maxDebt = int64(tally.kept/2 + minMaxDebt)
-	}
 	sweep.debt.Store(0)
-	sweep.maxDebt.Store(maxDebt)
+	if sweep.maxDebt.Store(0); whole {
+		sweep.maxDebt.Store(tally.maxDebt())
+	}
 	if !whole || !t.unswept {
 		return nil
 	}

@@ -52,6 +52,8 @@ type View struct {
 	catalog *catalog
 	it      iterator
 	pending []*pendingCells
+	// reserved is how many of those it holds; see [View.ReservePending].
+	reserved int
 	// plainOnly is set if the view has dropped its pending runs.
 	plainOnly bool
 	merger    cellMerger
@@ -96,6 +98,7 @@ func (v *View) Close() {
 	}
 	_ = v.it.Close()
 	v.it = nil
+	v.releasePending()
 	v.e.users.Done()
 }
 

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"time"
 
-	"counterd/base/fault"
 	"counterd/base/memory"
 	"counterd/counters/event"
 )
@@ -96,13 +95,13 @@ func (s *Stream) admit(ctx context.Context, chunk Chunk, allowance int64) error 
 	waiting := ctx
 	if allowance > 0 && chunk.Source != event.SourceKafka {
 		var cancel context.CancelFunc
-		waiting, cancel = context.WithTimeout(ctx, 2*memory.Patience)
+		waiting, cancel = context.WithTimeout(ctx, memory.Patience)
 		defer cancel()
 	}
 	if s.service.memory.Admit(waiting, allowance, s.service.hurry) == nil {
 		return nil
 	}
-	return cmp.Or(ctx.Err(), fault.Limit.Errorf("the server is busy: other work holds the --memory that these increments need; retry after a pause, or send fewer"))
+	return cmp.Or(ctx.Err(), memory.ErrBusy)
 }
 
 // enter waits until the open batch has room, and returns it with filling shared.

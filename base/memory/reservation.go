@@ -142,6 +142,9 @@ func (r *Reservation) Retry(ctx context.Context, read func() error) error {
 	}
 }
 
+// ErrBusy is for a call that has waited for memory in vain.
+var ErrBusy = fault.Limit.Errorf("the server is busy: other work holds all that --memory allows; retry after a pause")
+
 // shortfall says that a reservation cannot grow to the size needed.
 type shortfall struct{ needed, largest int64 }
 
@@ -154,5 +157,5 @@ func (s *shortfall) Error() string {
 		return fmt.Sprintf("the call needs %d MiB or more, over the limit of %d MiB that --memory leaves for one call; send it in parts, or raise --memory",
 			s.needed>>20+1, s.largest>>20)
 	}
-	return "the server is busy: other work holds all that --memory allows; retry after a pause"
+	return ErrBusy.Error()
 }

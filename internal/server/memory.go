@@ -5,17 +5,15 @@ import (
 	"counterd/engine"
 )
 
-// Options.Memory is divided into the program itself, the store's caches, one
-// budget for all work, and room for the garbage collector.
-const (
-	// codeMemory is the part of the executable that comes to be resident.
-	codeMemory = 38 << 20
-	// idleMemory is that and the heap of an idle server.
-	idleMemory = codeMemory + 10<<20
-)
+// Options.Memory is divided into the program's code, the store's caches, one
+// budget for all work, and room for the runtime and the garbage collector.
+// docs/memory.md has the sizes.
 
-func (o *Options) cacheMemory() int64 { return (o.Memory - 64<<20) * 5 / 14 }
-func (o *Options) workMemory() int64  { return (o.Memory - idleMemory) * 15 / 32 }
+// codeMemory is the executable's code and constants. Linux may map them all, in huge pages.
+const codeMemory = 46 << 20
+
+func (o *Options) cacheMemory() int64 { return (o.Memory - 92<<20) * 8 / 21 }
+func (o *Options) workMemory() int64  { return (o.Memory - 66<<20) * 31 / 64 }
 
 // kafkaMemory bounds the buffers of one Kafka client, and so the size of a batch.
 func (o *Options) kafkaMemory() int64 { return o.Memory / 8 }
@@ -34,7 +32,8 @@ func newBudget(size int64) budget {
 // GoMemoryLimit is the limit for Go's runtime that keeps the process within
 // Memory, beside the program's code and what Pebble holds outside the heap.
 func (o *Options) GoMemoryLimit() int64 {
-	limit := o.Memory*15/16 - codeMemory
+	const overshoot = 2 << 20 // the limit is soft
+	limit := o.Memory*15/16 - codeMemory - overshoot
 	if engine.PebbleIsOffHeap {
 		limit -= engine.PebbleMemory(o.cacheMemory()) * 9 / 8 // with malloc's own waste
 	}
