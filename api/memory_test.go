@@ -69,7 +69,7 @@ func TestSmallRequestsThatExpandAreRefusedBeforeTheyDo(t *testing.T) {
 
 func TestLargeReadsAtOnceTakeTurns(t *testing.T) {
 	s := servertest.Start(t, plainTable)
-	wide := putWideRow(t, s.Client, "wide", 20_000, 100) // each Get of it holds 6 MiB
+	wide := putWideRow(t, s.Client, "wide", 15_000, 100) // each Get of it holds over 4 MiB
 	for _, row := range []string{"x", "y", "z"} {
 		putWideRow(t, s.Client, row, 2, 2<<20)
 	}

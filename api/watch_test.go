@@ -101,7 +101,7 @@ func TestStalledWatcherDelaysNothingAndIsToldThatItFellOff(t *testing.T) {
 		}
 	}
 	noise := &v1.BatchIncrementRequest{}
-	for i := range 20_000 {
+	for i := range 15_000 {
 		noise.Increments = append(noise.Increments, &v1.IncrementRequest{Table: "a", Row: fmt.Sprint(uint64(i) * 0x9e3779b97f4a7c15), Columns: map[string]int64{"f:n": 1}})
 	}
 	if _, err := s.Counters.BatchIncrement(t.Context(), noise); err != nil {

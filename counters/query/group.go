@@ -1,6 +1,7 @@
 package query
 
 import (
+	"bytes"
 	"maps"
 	"slices"
 	"strings"
@@ -120,9 +121,14 @@ func (x *execution) boundFirstField() error {
 
 func (g *grouping) firstInBounds(group []byte) bool {
 	value, _ := rules.CutGroupValue(group)
-	g.parts = rules.SplitGroup(g.parts[:0], string(value))
-	first := g.parts[0]
-	return !first.Missing && first.Text >= g.first.from && (g.first.to == "" || first.Text < g.first.to)
+	text := value[1:]
+	if bytes.IndexByte(text, '%') >= 0 {
+		if g.parts = rules.SplitGroup(g.parts[:0], string(value)); g.parts[0].Missing {
+			return false
+		}
+		text = []byte(g.parts[0].Text)
+	}
+	return string(text) >= g.first.from && (g.first.to == "" || string(text) < g.first.to)
 }
 
 func (g *grouping) chooseRanges() {

@@ -37,7 +37,7 @@ func NewRunner(budget *memory.Budget) *Runner {
 func (r *Runner) groupMemory() int { return min(queryLimits.groupMemory, int(r.budget.Largest()/4)) }
 
 // peakOf returns the memory that groups of some size need while their table grows, or half of it is dropped.
-func peakOf(groups int) int64 { return int64(groups) * 7 / 4 }
+func peakOf(groups int) int64 { return int64(groups) * 2 }
 
 // Run answers one page of a query. The call's reservation keeps the memory of the rows and of a reply made from them.
 func (r *Runner) Run(ctx context.Context, e *engine.Engine, q Query) (result *Result, err error) {
@@ -79,19 +79,22 @@ func runPage(ctx context.Context, e *engine.Engine, q Query, a *allowance) (*Res
 // Stream hands visit every row of a query in order of time and group, with no paging or limit on its
 // size. The result, which has no rows, is filled in before the first. A row is valid during its visit.
 //
-// Its reader may stall, so it takes no turn, and gathers groups only in memory that is spare.
+// Its reader may stall, so it takes no turn, and no more memory than it needs.
 func (r *Runner) Stream(ctx context.Context, v *engine.View, q Query, visit func(*Result, *Row) error) (*Result, error) {
 	if q.OrderBy != "" || q.Limit != 0 || q.PageToken != "" {
 		return nil, fault.Invalid.Errorf("a streamed query takes no order, limit or page token")
 	}
 	reservation := r.budget.ReserveStream()
 	defer reservation.Release()
-	x, err := prepare(ctx, v, q, &allowance{grow: func(n int64) error { return reservation.Grow(ctx, n) }, pageMemory: r.budget.Largest() / 4,
-		groupMemory: min(max(int(r.budget.Largest()/2-r.budget.Used())/4, heavyBytes), r.groupMemory())})
+	x, err := prepare(ctx, v, q, &allowance{grow: func(n int64) error { return reservation.Grow(ctx, n) },
+		groupMemory: r.groupMemory(), pageMemory: r.budget.Largest() / 4})
 	if err != nil {
 		return nil, err
 	}
 	defer x.cursor.Close()
+	if x.leading { // a pass then reads only its own rows, so small ones cost little
+		x.groupMemory = min(max(int(r.budget.Largest()/2-r.budget.Used())/16, memory.Small/2), x.groupMemory)
+	}
 	var row Row
 	return x.result, x.eachRow(position{Start: bucket.Dawn}, func(start int64, group []byte, totals []datum.Total) error {
 		if err := x.fillRow(&row, start, string(group), totals); err != nil {

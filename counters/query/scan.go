@@ -30,6 +30,9 @@ type scanState struct {
 	totals   []datum.Total
 	setBytes int
 	sorter   rowtable.Sorter
+	// The lower half is copied to these when the upper one is dropped.
+	spareGroups rowtable.Table
+	spareTotals []datum.Total
 }
 
 // size returns about how many bytes the groups take.
@@ -167,7 +170,11 @@ func (x *execution) sortedGroups() []rowtable.Entry {
 func (x *execution) dropUpperHalf() {
 	s := &x.scan
 	entries, totals := x.sortedGroups(), s.totals
-	s.groups, s.totals, s.setBytes = rowtable.New(4), nil, 0
+	if s.spareGroups.Slots == nil {
+		s.spareGroups = rowtable.New(4)
+	}
+	s.spareGroups.Reset()
+	s.groups, s.spareGroups, s.totals, s.spareTotals, s.setBytes = s.spareGroups, s.groups, s.spareTotals[:0], totals, 0
 	for _, e := range entries[:len(entries)/2] {
 		_, key, cells := s.sorter.Row(e)
 		kept := x.totalsAt(totals, cells)
@@ -178,6 +185,7 @@ func (x *execution) dropUpperHalf() {
 	}
 	_, high, _ := s.sorter.Row(entries[len(entries)/2])
 	s.high, s.bounded = append(s.high[:0], high...), true
+	clear(totals) // which may hold large sets
 }
 
 // scanRows merges each wanted row of some spans into the totals that totalsFor

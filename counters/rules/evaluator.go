@@ -93,7 +93,9 @@ const (
 // Evaluate settles the fate of the event that the scanner has read, and appends its rows.
 // If [Evaluator.HasMore], the others come from [Evaluator.AddMore].
 func (e *Evaluator) Evaluate(record *event.Record) (fate Fate) {
-	e.before, e.large.rules, e.large.dropped = e.checkpoint(), e.large.rules[:0], 0
+	if e.before = e.checkpoint(); e.large.dropped > 0 {
+		e.large = largeRules{}
+	}
 	skipped := e.applyRules(record)
 	if e.noteFields(); skipped {
 		return Skipped

@@ -167,15 +167,17 @@ func (a *Aggregator) find(rows []rules.Row) {
 	var ends [sumWindow][2]*byte
 	tables, groups := a.tables, a.Groups
 	for i := range rows {
-		row, at := &rows[i], &a.window[uint8(i)]
-		t := &tables[row.Rule]
-		if t.LastStart != row.Start || row.GroupTo-row.GroupFrom >= rowtable.Padding {
-			at.key = t.KeyOf(row.Start, groups[row.GroupFrom:row.GroupTo])
+		row := &rows[i]
+		t, size := &tables[row.Rule], row.GroupTo-row.GroupFrom
+		var key rowtable.Key
+		if t.LastStart != row.Start || size >= rowtable.Padding {
+			key = t.KeyOf(row.Start, groups[row.GroupFrom:row.GroupTo])
 		} else {
-			at.key = rowtable.ShortKey(t.LastNumber, (*[rowtable.Padding]byte)(groups[row.GroupFrom:row.GroupFrom+rowtable.Padding]), int(row.GroupTo-row.GroupFrom))
+			key = rowtable.ShortKey(t.LastNumber, (*[rowtable.Padding]byte)(groups[row.GroupFrom:row.GroupFrom+rowtable.Padding]), int(size))
 		}
-		at.home = t.Home(at.key)
-		ends[uint8(i)] = [2]*byte{&t.Slots[at.home], &t.Slots[at.home+t.Stride-1]}
+		at, home := &a.window[uint8(i)], t.Home(key)
+		at.key, at.home = key, home
+		ends[uint8(i)] = [2]*byte{&t.Slots[home], &t.Slots[home+t.Stride-1]}
 	}
 	// In a loop this short, dozens of cache misses overlap.
 	var sink byte

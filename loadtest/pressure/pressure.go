@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -81,6 +82,9 @@ func (t *trial) run(ctx context.Context, apply func(context.Context, *trial) err
 		t.Note("peak memory was not checked: it is read on Linux only")
 	} else {
 		t.atMost("peak memory", t.peakMiB, float64(t.Memory), "MiB")
+	}
+	if slices.Sort(t.refusals); len(t.refusals) > 0 {
+		t.atMost("median refusal", millis(t.refusals[len(t.refusals)/2]), millis(promptMedian), "ms")
 	}
 	t.report(t.Rig, t.name)
 	return errors.Join(append(t.missed, err)...)
