@@ -92,14 +92,52 @@ const (
 
 // Evaluate settles the fate of the event that the scanner has read, and appends its rows.
 // If [Evaluator.HasMore], the others come from [Evaluator.AddMore].
-func (e *Evaluator) Evaluate(record *event.Record) (fate Fate) {
+func (e *Evaluator) Evaluate(record *event.Record) Fate {
 	if e.before = e.checkpoint(); e.large.dropped > 0 {
 		e.large = largeRules{}
 	}
-	skipped := e.applyRules(record)
-	if e.noteFields(); skipped {
-		return Skipped
+	e.Refusals, e.lapsed = e.Refusals[:0], false
+	clear(e.results)
+	for _, d := range e.derived {
+		e.Scanner.Values[d.slot] = d.derive(e.Scanner, &e.deriving)
 	}
+	e.noteFields()
+	e.testEqualities()
+	refused := e.readTime(record)
+	e.Timed, e.second = refused == nil, e.Time/1000
+	if len(e.where) > 0 {
+		if wanted, unread := e.passes(e.where); unread != nil {
+			refused = unread
+		} else if !wanted {
+			return Skipped
+		}
+	}
+	if refused != nil {
+		e.Refusals = append(e.Refusals, refused)
+		return e.settle()
+	}
+	for i, r := range e.Rules {
+		if e.DateOnly {
+			e.second = e.buckets[i].startOfDate(r, e.Time/1000)
+		}
+		if r.each == nil {
+			refused = e.addRow(i, r)
+		} else {
+			refused = e.tryItems(i, r)
+		}
+		if refused != nil {
+			refused.Rule = r
+			e.Refusals = append(e.Refusals, refused)
+		}
+	}
+	if len(e.Refusals) == 0 && e.idSlots == nil {
+		return Taken
+	}
+	return e.settle()
+}
+
+// settle returns the fate of an event that the rules have been applied to, and reads its id.
+func (e *Evaluator) settle() (fate Fate) {
 	if len(e.Refusals) > 0 && !e.Adds() && !e.lapsed {
 		fate = Refused
 	}
@@ -169,45 +207,6 @@ func (e *Evaluator) Measure(records []event.Record, limit int64) (events, size i
 		return size <= limit
 	})
 	return events, size
-}
-
-// applyRules appends the event's rows and refusals, and reports whether the stream's `where` skips it.
-func (e *Evaluator) applyRules(record *event.Record) (skipped bool) {
-	e.Refusals, e.lapsed = e.Refusals[:0], false
-	clear(e.results)
-	for _, d := range e.derived {
-		e.Scanner.Values[d.slot] = d.derive(e.Scanner, &e.deriving)
-	}
-	e.testEqualities()
-	badTime := e.readTime(record)
-	e.Timed, e.second = badTime == nil, e.Time/1000
-	refused := badTime
-	if len(e.where) > 0 {
-		if wanted, unread := e.passes(e.where); unread != nil {
-			refused = unread
-		} else if !wanted {
-			return true
-		}
-	}
-	if refused != nil {
-		e.Refusals = append(e.Refusals, refused)
-		return false
-	}
-	for i, r := range e.Rules {
-		if e.DateOnly {
-			e.second = e.buckets[i].startOfDate(r, e.Time/1000)
-		}
-		if r.each == nil {
-			refused = e.addRow(i, r)
-		} else {
-			refused = e.tryItems(i, r)
-		}
-		if refused != nil {
-			refused.Rule = r
-			e.Refusals = append(e.Refusals, refused)
-		}
-	}
-	return false
 }
 
 func (e *Evaluator) testEqualities() {
