@@ -20,9 +20,7 @@ type Share struct {
 // Share sets a floor aside for good. Unless that is zero, it must come before any other use of the budget.
 func (b *Budget) Share(floor int64) *Share {
 	if floor > 0 {
-		if floor > 0 {
-			b.size, b.large = b.size-floor, b.large-floor
-		}
+		b.size, b.large = b.size-floor, b.large-floor
 	}
 	return &Share{budget: b, floor: floor}
 }

@@ -80,14 +80,7 @@ func (m *mirror) load() error {
 		return err
 	}
 	defer v.Close()
-	read := func(key string, into any) error {
-		stored, err := v.State(key)
-		if stored == nil {
-			return err
-		}
-		return json.Unmarshal(stored, into)
-	}
-	err = errors.Join(read(m.progressKey(), &m.progress), read(m.refusalsKey(), &m.refusals))
+	err = errors.Join(v.ReadJSON(m.progressKey(), &m.progress), v.ReadJSON(m.refusalsKey(), &m.refusals))
 	m.saved, m.snapshot.since = m.progress.Position, v.Time().Now
 	m.publish()
 	return err
