@@ -81,7 +81,7 @@ func (l *layered) advance() bool {
 	}
 	switch {
 	case !l.onStored:
-		return l.settle(l.iterator.Valid())
+		return l.settle(l.Valid())
 	case l.step > 0:
 		return l.settle(l.iterator.Next())
 	}

@@ -46,7 +46,7 @@ func (c *call) timed(ctx context.Context, run func(context.Context) error) (time
 }
 
 func (c *call) String() string {
-	return fmt.Sprintf("call %d over %s, of sizes %v", c.n, c.way.name, c.drawn)
+	return fmt.Sprintf("call %d over %s, of sizes %v", c.n, c.name, c.drawn)
 }
 
 // size draws a number from 1 to limit. One in four is the limit, and the others spread evenly over its orders of magnitude.
