@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -25,6 +26,12 @@ func openOnDisk(t *testing.T, memory int64) *engine.Engine {
 	noError(t, e.CreateTable(engine.TableSpec{Name: "hits", Feed: true, Families: []engine.Family{{Name: "pv"}}}))
 	noError(t, e.CreateTable(engine.TableSpec{Name: "rollup", Feed: true, Owner: "us", Families: []engine.Family{{Name: "c"}}}))
 	return e
+}
+
+func skipUnderRaceDetector(t *testing.T) {
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("under the race detector Pebble copies values, and may keep its cache on the heap")
+	}
 }
 
 func allocatedBy(work func()) int64 {
@@ -50,6 +57,7 @@ func noise(seed uint64, size int) []byte {
 }
 
 func TestLargeCellIsNotCopiedToBeRefused(t *testing.T) {
+	skipUnderRaceDetector(t)
 	e := openOnDisk(t, 160<<20)
 	_, err := commitOps(e, "", putOp("r", "pv:a", datum.StringValue(strings.Repeat("x", 1<<20))))
 	noError(t, err)
@@ -66,6 +74,7 @@ func TestLargeCellIsNotCopiedToBeRefused(t *testing.T) {
 
 // All that a commit allocates is more than it holds at once, so it may be twice what is reserved.
 func TestWriteMemoryCoversACommit(t *testing.T) {
+	skipUnderRaceDetector(t)
 	long := string(noise(0, 30_000))
 	for name, shape := range map[string]struct {
 		ops int

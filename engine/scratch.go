@@ -34,9 +34,21 @@ type scratchWriter struct {
 func (e *Engine) newScratchWriter() *scratchWriter {
 	w := &scratchWriter{e: e, path: e.scratchPath("spill")}
 	if w.file, w.err = e.opts.FS.Create(w.path, vfs.WriteCategoryUnspecified); w.err == nil {
-		w.stream = s2.NewWriter(w.file, s2.WriterConcurrency(1), s2.WriterBlockSize(scratchBlockSize))
+		w.stream = s2.NewWriter(&copyingWriter{to: w.file}, s2.WriterConcurrency(1), s2.WriterBlockSize(scratchBlockSize))
 	}
 	return w
+}
+
+// copyingWriter is needed because a [vfs.File] may change the bytes that it writes,
+// as it does under the race detector. S2 would give it a global header, and our caller's values.
+type copyingWriter struct {
+	to     vfs.File
+	buffer []byte
+}
+
+func (w *copyingWriter) Write(p []byte) (int, error) {
+	w.buffer = append(w.buffer[:0], p...)
+	return w.to.Write(w.buffer)
 }
 
 func (w *scratchWriter) add(key, value []byte) {
