@@ -32,7 +32,7 @@ var errLZ4 = errors.New("it is not a whole LZ4 frame")
 //
 // The library's frame reader needs two buffers of the frame's block size, which is 4 MiB from
 // Go's producers, and verifies checksums that the batch's own has made needless. In
-// BenchmarkLZ4 it takes over twice as long on their frames, and about as long on Java's.
+// BenchmarkLZ4 it takes twice as long on their frames, and about as long on Java's.
 func expandLZ4(dst, src []byte) ([]byte, error) {
 	size := 0
 	take := func(n int) (taken []byte) { // returns nil, and so does every later call, if src is too short
