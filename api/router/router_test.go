@@ -27,7 +27,7 @@ import (
 
 const (
 	timeout = time.Second // which a busy machine must not take over a request
-	// testBudget is what a server has at the least --memory.
+	// testBudget is a little more than a server has at the least --memory.
 	testBudget = 34 << 20
 )
 
@@ -78,7 +78,7 @@ type fixture struct {
 }
 
 // start serves the stub. Each of more may add routes, or replace them.
-func start(t *testing.T, maxCalls int, clientTimeout time.Duration, more ...func(*Router)) *fixture {
+func start(t testing.TB, maxCalls int, clientTimeout time.Duration, more ...func(*Router)) *fixture {
 	f := &fixture{stub: &stub{entered: make(chan struct{}, 10), release: make(chan struct{})}, done: make(chan struct{})}
 	f.Router = New(Config{
 		MaxCalls: maxCalls, ClientTimeout: clientTimeout, Budget: memory.NewBudget(testBudget),
