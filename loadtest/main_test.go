@@ -40,7 +40,8 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-const tiny = "--events 4000 --duration 50ms --rate 20000 --callers 4 --groups 200 --live-ids 3000 --scale-events 5000 --deadline 4m "
+const tiny = "--events 4000 --duration 50ms --rate 20000 --callers 4 --groups 200 --live-ids 3000 --scale-events 5000 " +
+	"--report-events 20000 --settle 0s --deadline 4m "
 
 func parse(t *testing.T, args string) (*command, error) {
 	var c command
@@ -78,6 +79,19 @@ func TestScenarios(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestReports(t *testing.T) {
+	t.Parallel()
+	measured := 0
+	for _, target := range run(t, "reports --binary "+binary).Targets {
+		if target.Verdict != report.NotMeasured {
+			measured++
+		}
+	}
+	if measured != 6 {
+		t.Errorf("%d targets were measured without peers, want one for each report during ingest", measured)
 	}
 }
 

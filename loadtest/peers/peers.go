@@ -34,7 +34,7 @@ type Input struct {
 	// and then deletes, topics whose names start with Topic.
 	Brokers []string
 	Topic   string
-	// File is the JSON Lines file that [DuckDB] reads.
+	// File is the JSON Lines file that [DuckDB] and each [Database] read.
 	File string
 	// Dir is where the peer keeps its data, in a new folder that it removes
 	// afterwards. Put it on the disk that counterd uses.

@@ -51,7 +51,7 @@ func (r *Report) Add(ref Ref, unit string, value float64) {
 		r.Figures = append(r.Figures, figure)
 	}
 	figure.Rounds = append(figure.Rounds, value)
-	figure.Median = median(figure.Rounds)
+	figure.Median = Median(figure.Rounds)
 }
 
 // Figure returns nil if there is none of that name.
@@ -93,6 +93,8 @@ type Target struct {
 	// One of the bounds is set.
 	AtLeast float64 `json:"atLeast,omitempty"`
 	AtMost  float64 `json:"atMost,omitempty"`
+	// Refused is set if the server would not do the work, which misses the target.
+	Refused bool `json:"refused,omitempty"`
 
 	// Evaluate sets the rest.
 	Value   float64 `json:"value"`
@@ -105,6 +107,10 @@ type Target struct {
 func (r *Report) Evaluate(t Target) *Target {
 	r.Targets = append(r.Targets, &t)
 	t.Verdict, t.Unit = NotMeasured, "x"
+	if t.Refused {
+		t.Verdict = Missed
+		return &t
+	}
 	figure := r.Figure(t.Of)
 	if figure == nil {
 		return &t
@@ -121,7 +127,7 @@ func (r *Report) Evaluate(t Target) *Target {
 		for i := range ratios {
 			ratios[i] = figure.Rounds[i] / rival.Rounds[i]
 		}
-		if ratio := median(ratios); t.Rival == nil || t.worse(ratio, t.Value) {
+		if ratio := Median(ratios); t.Rival == nil || t.worse(ratio, t.Value) {
 			t.Value, t.Rival = ratio, &ref
 		}
 	}
@@ -142,7 +148,8 @@ func (t *Target) worse(a, b float64) bool {
 	return a < b
 }
 
-func median(values []float64) float64 {
+// Median needs at least one value.
+func Median(values []float64) float64 {
 	sorted := slices.Sorted(slices.Values(values))
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }

@@ -31,6 +31,7 @@ func TestEvaluate(t *testing.T) {
 		"at least 1,000 events/s, 1 events/s: missed": {Of: slow, AtLeast: 1000},
 		"at least 1x, -: not measured":                {Of: ours, Over: []Ref{absent}, AtLeast: 1},
 		"at most 1x, -: not measured":                 {Of: absent, Over: []Ref{ours}, AtMost: 1},
+		"at most 12x, refused: missed":                {Of: absent, Over: []Ref{ours}, AtMost: 12, Refused: true},
 	} {
 		r.Evaluate(target)
 		evaluated := r.Targets[len(r.Targets)-1]

@@ -75,6 +75,8 @@ func (t *Target) Measured() string {
 	switch {
 	case t.Verdict == NotMeasured:
 		return "-"
+	case t.Refused:
+		return "refused"
 	case len(t.Over) > 1:
 		return t.amount(t.Value) + " " + t.Rival.System
 	}

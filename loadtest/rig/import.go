@@ -11,6 +11,15 @@ import (
 	"counterd/loadtest/workload"
 )
 
+// Import has the server count a JSON Lines file of so many events.
+func (s *Server) Import(ctx context.Context, file string, events int) error {
+	if output, err := s.rig.Command(ctx, "import", workload.Stream, file, "--server", s.URL).CombinedOutput(); err != nil {
+		return fmt.Errorf("import: %w\n%s", err, output)
+	}
+	_, err := s.Await(ctx, events)
+	return err
+}
+
 // TimeImport is one round: it times `counterd import` of a file into an empty
 // store, from the command's start to its end, and checks what was stored.
 // The peak memory that it records is the server's and the command's together.

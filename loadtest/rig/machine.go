@@ -11,7 +11,7 @@ import (
 	"counterd/loadtest/report"
 )
 
-// describe records what a reader needs to judge the figures.
+// describe records what a reader needs to interpret the figures.
 func (r *Rig) describe(server, kafka string) {
 	machine := []string{runtime.GOOS + "/" + runtime.GOARCH, fmt.Sprintf("%d cores", runtime.NumCPU())}
 	if proc, err := procfs.NewDefaultFS(); err == nil {

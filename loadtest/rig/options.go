@@ -12,20 +12,22 @@ import (
 
 // Options are the command line's flags.
 type Options struct {
-	Rounds      int           `group:"Sizes:" default:"1" help:"Times to repeat each measurement; medians are reported."`
-	Events      int           `group:"Sizes:" default:"2000000" help:"Events in a backlog."`
-	Duration    time.Duration `group:"Sizes:" default:"2s" help:"Length of each run of calls or of steady events."`
-	Rate        int           `group:"Sizes:" default:"100000" help:"Steady events a second."`
-	Callers     int           `group:"Sizes:" default:"64" help:"Callers when measuring calls a second."`
-	CallRate    int           `group:"Sizes:" default:"1000" help:"Reads a second, and as many increments, when measuring latency."`
-	Groups      int           `group:"Sizes:" default:"100000" help:"Groups that a top 10 is taken from."`
-	LiveIDs     int           `group:"Sizes:" default:"10000000" name:"live-ids" help:"Ids that are stored before ingest with ids is timed."`
-	ScaleEvents int           `group:"Sizes:" default:"50000000" help:"Events, and ads, in the larger run of the scale scenario."`
-	ScanRows    int           `group:"Sizes:" default:"10000000" help:"Rows in the larger table that prefixes are read from."`
-	Kills       int           `group:"Sizes:" default:"200" help:"Times that chaos kills the server."`
-	Soak        time.Duration `group:"Sizes:" default:"20m" help:"Length of the soak."`
-	Expiry      time.Duration `group:"Sizes:" default:"70s" help:"How long cells that expire are written, at each rate."`
-	Seed        uint64        `group:"Sizes:" default:"1" help:"Seed of the events and keys."`
+	Rounds       int           `group:"Sizes:" default:"1" help:"Times to repeat each measurement; medians are reported."`
+	Events       int           `group:"Sizes:" default:"2000000" help:"Events in a backlog."`
+	Duration     time.Duration `group:"Sizes:" default:"2s" help:"Length of each run of calls or of steady events."`
+	Rate         int           `group:"Sizes:" default:"100000" help:"Steady events a second."`
+	Callers      int           `group:"Sizes:" default:"64" help:"Callers when measuring calls a second."`
+	CallRate     int           `group:"Sizes:" default:"1000" help:"Reads a second, and as many increments, when measuring latency."`
+	Groups       int           `group:"Sizes:" default:"100000" help:"Groups that a top 10 is taken from."`
+	LiveIDs      int           `group:"Sizes:" default:"10000000" name:"live-ids" help:"Ids that are stored before ingest with ids is timed."`
+	ScaleEvents  int           `group:"Sizes:" default:"50000000" help:"Events, and ads, in the larger run of the scale scenario."`
+	ScanRows     int           `group:"Sizes:" default:"10000000" help:"Rows in the larger table that prefixes are read from."`
+	ReportEvents int           `group:"Sizes:" default:"3000000" help:"Events that the reports are taken from."`
+	Settle       time.Duration `group:"Sizes:" default:"10s" help:"The pause between the import of those events and the first report."`
+	Kills        int           `group:"Sizes:" default:"200" help:"Times that chaos kills the server."`
+	Soak         time.Duration `group:"Sizes:" default:"20m" help:"Length of the soak."`
+	Expiry       time.Duration `group:"Sizes:" default:"70s" help:"How long cells that expire are written, at each rate."`
+	Seed         uint64        `group:"Sizes:" default:"1" help:"Seed of the events and keys."`
 
 	Kafka    string        `group:"What to run:" default:"embedded" enum:"embedded,apache" help:"The broker to start: embedded, or apache, which needs Java and Maven."`
 	Peers    []string      `group:"What to run:" placeholder:"NAME" help:"Peers to measure too, or all. They are installed on first use."`
@@ -64,8 +66,8 @@ func (o *Options) Validate() error {
 	switch {
 	case min(o.Rounds, o.Rate, o.Callers, o.CallRate, o.Groups, o.LiveIDs, o.Kills, o.Memory) < 1:
 		return errors.New("sizes must be at least 1")
-	case min(o.Events, o.ScaleEvents, o.ScanRows) < 1000:
-		return errors.New("--events, --scale-events and --scan-rows must be at least 1000")
+	case min(o.Events, o.ScaleEvents, o.ScanRows, o.ReportEvents) < 1000:
+		return errors.New("--events, --scale-events, --report-events and --scan-rows must be at least 1000")
 	case o.Duration < 10*time.Millisecond:
 		return errors.New("--duration must be at least 10ms")
 	case o.Cores < 0:

@@ -55,7 +55,7 @@ func ids(ctx context.Context, r *rig.Rig) error {
 			return err
 		}
 	}
-	r.Evaluate(report.Target{What: on + " / ids off", Of: rig.Ours(on), Over: rig.Of(off, rig.Counterd), AtLeast: 0.33})
+	r.Evaluate(report.Target{What: on + " / ids off", Of: rig.Ours(on), Over: rig.Of(off, rig.Counterd), AtLeast: 0.5})
 
 	r.Record("whole store, for each live id", rig.Counterd, float64(s.DiskBytes())/(float64(sent)*0.99), "bytes")
 	return nil

@@ -36,7 +36,7 @@ func importSpeed(ctx context.Context, r *rig.Rig) error {
 				return err
 			}
 		}
-		r.Evaluate(report.Target{What: measure + " / " + peers.DuckDB.Name, Of: rig.Ours(measure), Over: rig.Of(measure, peers.DuckDB.Name), AtLeast: 1})
+		r.Evaluate(report.Target{What: measure + " / " + peers.DuckDB.Name, Of: rig.Ours(measure), Over: rig.Of(measure, peers.DuckDB.Name), AtLeast: 2})
 		return nil
 	})
 }

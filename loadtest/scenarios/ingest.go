@@ -42,7 +42,7 @@ func ingest(ctx context.Context, r *rig.Rig, keys workload.Keys) error {
 		return nil
 	}
 	ours := rig.Ours(measure)
-	r.Evaluate(report.Target{What: measure + " / fastest peer", Of: ours, Over: rig.Of(measure, ingesterNames()...), AtLeast: 2})
+	r.Evaluate(report.Target{What: measure + " / fastest peer", Of: ours, Over: rig.Of(measure, ingesterNames()...), AtLeast: 3})
 	if keys == workload.Skewed {
 		r.Evaluate(report.Target{What: measure + " / " + fetchOnly, Of: ours, Over: rig.Of(measure, fetchOnly), AtLeast: 0.35})
 	}

@@ -2,7 +2,7 @@
 //
 // Each scenario is a file that calls [register]. It measures counterd and what
 // it is compared with in turn, round after round, checks every counter, and then
-// judges its targets. It fails only on an error or a wrong count.
+// evaluates its targets. It fails only on an error or a wrong count.
 package scenarios
 
 import (

@@ -14,6 +14,14 @@ const (
 	uniqueTolerance = 5 * 0.0081
 )
 
+// UniqueTolerance returns how far a unique may be from the true number of values.
+func UniqueTolerance(want int64) float64 {
+	if want <= exactUniques {
+		return 0
+	}
+	return uniqueTolerance * float64(want)
+}
+
 // Check compares a system's cells with a recount as they are read, so that
 // they need not all be held. It finds wrong, missing, extra and repeated cells.
 type Check struct {
@@ -33,8 +41,8 @@ func (c *Check) See(cell Cell, value int64) {
 	if k, ok := c.recount.key(cell); ok {
 		want = c.unseen[k]
 		delete(c.unseen, k)
-		if c.recount.rollups[k.rollup].Counters[k.counter].Reach && want > exactUniques {
-			tolerance = uniqueTolerance * float64(want)
+		if c.recount.rollups[k.rollup].Counters[k.counter].Reach {
+			tolerance = UniqueTolerance(want)
 		}
 	}
 	if math.Abs(float64(value-want)) > tolerance {

@@ -36,13 +36,18 @@ func (w *Workload) NewProducer(brokers []string, topic string, options ...kgo.Op
 
 // Send queues the events numbered from first up to, but not including, end.
 func (p *Producer) Send(ctx context.Context, first, end int) error {
+	return p.SendEach(ctx, first, end, p.workload.AppendJSON)
+}
+
+// SendEach is like Send, with events of the caller's own.
+func (p *Producer) SendEach(ctx context.Context, first, end int, appendEvent func(b []byte, i int) []byte) error {
 	const arenaSize, longestEvent = 1 << 20, 2 << 10
 	done := p.done
 	for i := first; i < end && p.failure.Load() == nil; i++ {
 		if cap(p.arena) < longestEvent {
 			p.arena = make([]byte, 0, arenaSize)
 		}
-		value := p.workload.AppendJSON(p.arena, i)
+		value := appendEvent(p.arena, i)
 		p.arena = value[len(value):]
 		partition := i % p.workload.Partitions
 		p.Produce(ctx, &kgo.Record{Topic: p.topic, Partition: int32(partition), Value: value}, done)

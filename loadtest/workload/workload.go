@@ -129,8 +129,7 @@ func (w *Workload) Event(i int) Event {
 		e.Resent = true
 		return e
 	}
-	var random rand.PCG
-	random.Seed(mix(w.Seed), mix(uint64(i)))
+	random := Random(w.Seed, i)
 	below := func(n int) uint32 { return uint32(random.Uint64() >> 32 * uint64(n) >> 32) }
 
 	e := Event{
@@ -170,6 +169,12 @@ func (w *Workload) Resends() int {
 		return 0
 	}
 	return w.Events / resendEvery
+}
+
+// Random returns the source of the random numbers of event number i.
+func Random(seed uint64, i int) (random rand.PCG) {
+	random.Seed(mix(seed), mix(uint64(i)))
+	return random
 }
 
 // mix is the SplitMix64 finalizer: it spreads neighbouring numbers far apart.

@@ -18,20 +18,24 @@ from chdb.session import Session
 @dataclass
 class Rollup:
     name: str
-    hours: int
+    hourly: bool
     by: list[str]
     counters: dict[str, str]
 
 
 KINDS = {f"{kind}s": f"countIf(type = '{kind}')" for kind in ("impression", "click", "conversion")}
 ROLLUPS = [
-    Rollup("campaigns", 1, ["campaign"], KINDS | {"spend": "toUInt64(sum(cost) * 10000)"}),
-    Rollup("geo", 24, ["campaign", "country"], {"events": "count()"}),
-    Rollup("creatives", 24, ["ad"], KINDS),
-    Rollup("pages", 24, ["page"], {"views": "count()"}),
+    Rollup("campaigns", True, ["campaign"], KINDS | {"spend": "sum(cost)"}),
+    Rollup("geo", False, ["campaign", "country"], {"events": "count()"}),
+    Rollup("creatives", False, ["ad"], KINDS),
+    Rollup("pages", False, ["page"], {"views": "count()"}),
 ]
-COLUMNS = """type String, time DateTime64(3, 'UTC'), campaign String, ad String,
-    page String, country String, cost Decimal64(4)"""
+# Each field is searched for in the line, which costs less than parsing the JSON. Times stay text, and
+# are parsed once for each group. Rounding makes a cost of four decimal places exact.
+TEXTS = ["type", "time", "campaign", "ad", "page", "country"]
+COLUMNS = ", ".join(f"{name} String" for name in TEXTS) + ", cost UInt64"
+FIELDS = ", ".join(f"simpleJSONExtractString(line, '{name}')" for name in TEXTS)
+FIELDS += ", toUInt64(round(simpleJSONExtractFloat(line, 'cost') * 10000))"
 
 
 def create_rollups(db: Session) -> None:
@@ -40,13 +44,16 @@ def create_rollups(db: Session) -> None:
     for rollup in ROLLUPS:
         by = ", ".join(rollup.by)
         sums = ", ".join(f"{value} AS {name}" for name, value in rollup.counters.items())
+        length, rest = (len("2026-12-01T05"), ":00:00") if rollup.hourly else (len("2026-12-01"), "T00:00:00")
+        bucket = f"substring(time, 1, {length})"
         db.query(f"""
             CREATE MATERIALIZED VIEW {rollup.name}
             ENGINE = SummingMergeTree ORDER BY (hour, {by})
-            SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1
-            AS SELECT toUInt32(intDiv(toUnixTimestamp(time), {rollup.hours * 3600}) * {rollup.hours}) AS hour,
+            SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+                auto_statistics_types = ''
+            AS SELECT toUInt32(intDiv(toUInt32(toDateTime({bucket} || '{rest}', 'UTC')), 3600)) AS hour,
                 {by}, {sums}
-            FROM events GROUP BY hour, {by}""")
+            FROM events GROUP BY {bucket}, {by}""")
 
 
 def count(db: Session, feed: list[str], ends: list[int]) -> None:
@@ -58,12 +65,14 @@ def count(db: Session, feed: list[str], ends: list[int]) -> None:
         process = subprocess.Popen(feed + partitions[core::cores], stdout=subprocess.PIPE, pipesize=1 << 20)
         assert process.stdout
         feeds.append(process)
-        selects.append(f"SELECT * FROM file('/dev/fd/{process.stdout.fileno()}', JSONEachRow, $${COLUMNS}$$)")
+        selects.append(f"SELECT {FIELDS} FROM file('/dev/fd/{process.stdout.fileno()}', LineAsString)")
     # The views have summed each block already, so the tables need not do so again.
+    # Small blocks of lines stay in the CPU's cache while each field is searched for.
     db.query(f"""
         INSERT INTO events SETTINGS
             max_insert_threads = {cores}, parallel_view_processing = 1,
-            input_format_parallel_parsing = 0, optimize_on_insert = 0
+            input_format_parallel_parsing = 0, optimize_on_insert = 0,
+            max_block_size = 8192, deduplicate_insert = 'disable'
         {" UNION ALL ".join(selects)}""")
     if any(process.wait() for process in feeds):
         sys.exit("a feed failed")
