@@ -86,7 +86,7 @@ func TestReports(t *testing.T) {
 	t.Parallel()
 	measured := 0
 	for _, target := range run(t, "reports --binary "+binary).Targets {
-		if target.Verdict != report.NotMeasured {
+		if target.Verdict != report.NotMeasured && !target.Refused {
 			measured++
 		}
 	}

@@ -78,7 +78,8 @@ type timing struct {
 	median float64
 }
 
-// timeSystems gives each system the same queries. For each report it returns counterd's timing, then the peers'.
+// timeSystems gives each system the same queries. For each report it returns
+// counterd's timing, unless that refused, and then the peers'.
 func (f *fixture) timeSystems(ctx context.Context, s *rig.Server, sessions []*peers.Session, plan [][]expected) ([][]timing, error) {
 	times := make([][]timing, len(plan))
 	timeReports := func(s system, hasReach bool) error {
@@ -86,11 +87,13 @@ func (f *fixture) timeSystems(ctx context.Context, s *rig.Server, sessions []*pe
 			if definitions[i].topBy == reach && !hasReach {
 				continue
 			}
-			median, err := f.medianTime(ctx, s, queries)
+			calls, err := f.callEach(ctx, s, queries)
 			if err != nil {
 				return err
 			}
-			times[i] = append(times[i], timing{s.name, median})
+			if len(calls) == len(queries) {
+				times[i] = append(times[i], timing{s.name, report.Median(calls)})
+			}
 		}
 		return nil
 	}
@@ -117,7 +120,7 @@ func (f *fixture) recordRound(times [][]timing) {
 			f.Record(d.name, t.system, t.median, "ms")
 			medians = append(medians, t.median)
 		}
-		if len(medians) > 1 {
+		if len(medians) > 1 && !f.refused[d.name] {
 			speed := slices.Min(medians[1:]) / medians[0]
 			f.Record(speedMeasure(d), rig.Counterd, speed, "x")
 			speeds = append(speeds, speed)
@@ -145,10 +148,10 @@ func (f *fixture) summarize() {
 			cells = append(cells, cell)
 		}
 		table.Rows = append(table.Rows, cells)
-		f.Evaluate(report.Target{What: speed.Measure, Of: speed, AtLeast: 1})
+		f.Evaluate(report.Target{What: speed.Measure, Of: speed, AtLeast: 1, Refused: f.refused[d.name]})
 	}
 	f.Tables = append(f.Tables, table)
-	f.Evaluate(report.Target{What: medianMeasure, Of: rig.Ours(medianMeasure), AtLeast: 2})
+	f.Evaluate(report.Target{What: medianMeasure, Of: rig.Ours(medianMeasure), AtLeast: 2, Refused: len(f.refused) > 0})
 	clickHouse := peers.ClickHouse.Name
 	f.Evaluate(report.Target{What: diskMeasure + " / " + clickHouse, Of: rig.Ours(diskMeasure), Over: rig.Of(diskMeasure, clickHouse), AtMost: 1})
 }

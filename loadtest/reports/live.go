@@ -42,7 +42,8 @@ func Live(ctx context.Context, r *rig.Rig) error {
 	}
 	for _, d := range definitions {
 		r.Evaluate(report.Target{
-			What: d.name + duringIngest + " / idle", Of: rig.Ours(d.name + duringIngest), Over: rig.Of(d.name+idle, rig.Counterd), AtMost: 2,
+			What: d.name + duringIngest + " / idle", AtMost: 2, Refused: f.refused[d.name],
+			Of: rig.Ours(d.name + duringIngest), Over: rig.Of(d.name+idle, rig.Counterd),
 		})
 	}
 
@@ -66,7 +67,7 @@ type live struct {
 
 func (l *live) checkAll(ctx context.Context, plan [][]expected) error {
 	for _, queries := range plan {
-		if _, err := l.medianTime(ctx, counterd(l.server), queries); err != nil {
+		if _, err := l.callEach(ctx, counterd(l.server), queries); err != nil {
 			return err
 		}
 	}
@@ -108,14 +109,14 @@ func (l *live) timeSpread(ctx context.Context, when string, plan [][]expected) e
 			return err
 		}
 		i := n % len(plan)
-		elapsed, err := l.call(ctx, counterd(l.server), plan[i][n/len(plan)])
-		if err != nil {
+		if err := l.call(ctx, counterd(l.server), plan[i][n/len(plan)], &times[i]); err != nil {
 			return err
 		}
-		times[i] = append(times[i], elapsed)
 	}
 	for i, d := range definitions {
-		l.Record(d.name+when, rig.Counterd, report.Median(times[i]), "ms")
+		if !l.refused[d.name] {
+			l.Record(d.name+when, rig.Counterd, report.Median(times[i]), "ms")
+		}
 	}
 	return nil
 }

@@ -12,7 +12,8 @@ import (
 	"runtime"
 	"time"
 
-	"counterd/loadtest/report"
+	"connectrpc.com/connect"
+
 	"counterd/loadtest/rig"
 	"counterd/loadtest/workload"
 )
@@ -34,10 +35,12 @@ type fixture struct {
 	recount recount
 	spans   []span
 	drawn   int // how many spans have been used
+	// refused has the names of the reports that counterd has refused. They miss their targets.
+	refused map[string]bool
 }
 
 func newFixture(r *rig.Rig) (*fixture, error) {
-	f := &fixture{Rig: r, events: generator{r.Seed, r.ReportEvents, r.Rate}, spans: spans(r.Seed)}
+	f := &fixture{Rig: r, events: generator{r.Seed, r.ReportEvents, r.Rate}, spans: spans(r.Seed), refused: map[string]bool{}}
 	f.file = filepath.Join(r.Scratch, "reports.jsonl")
 	r.Defer(func() { _ = os.Remove(f.file) }) // only to free its space
 	r.Progress("  writing and recounting %d events", r.ReportEvents)
@@ -58,7 +61,7 @@ func (f *fixture) serve(ctx context.Context, topic rig.Topic) (*rig.Server, erro
 	return s, sleepUntil(ctx, time.Now().Add(f.Settle))
 }
 
-// draw returns the queries of a report over each of the next few spans, with their answers, for every report.
+// draw returns, for each report, its queries over the next few spans, with their answers.
 func (f *fixture) draw(calls int) [][]expected {
 	plan := make([][]expected, len(definitions))
 	for range calls {
@@ -71,28 +74,34 @@ func (f *fixture) draw(calls int) [][]expected {
 	return plan
 }
 
-// call asks a system one query, checks the answer, and returns the milliseconds that it took.
-func (f *fixture) call(ctx context.Context, s system, want expected) (float64, error) {
+// call asks a system one query, checks the answer, and adds its milliseconds to times.
+// A refusal adds nothing; it is noted, and is no error.
+func (f *fixture) call(ctx context.Context, s system, want expected, times *[]float64) error {
 	rows, elapsed, err := s.ask(ctx, want.query)
+	if connect.CodeOf(err) == connect.CodeResourceExhausted {
+		f.refused[want.name] = true
+		f.Note("%s was refused: %v", want.name, err)
+		return nil
+	}
 	if err == nil {
 		err = want.check(rows)
 	}
 	if err != nil {
-		return 0, fmt.Errorf("%s, %s, from day %d to %d: %w", s.name, want.name, want.from, want.to, err)
+		return fmt.Errorf("%s, %s, from day %d to %d: %w", s.name, want.name, want.from, want.to, err)
 	}
 	f.Checked += len(rows) * len(want.counters())
-	return elapsed.Seconds() * 1000, nil
+	*times = append(*times, elapsed.Seconds()*1000)
+	return nil
 }
 
-// medianTime asks the queries one after another.
-func (f *fixture) medianTime(ctx context.Context, s system, queries []expected) (_ float64, err error) {
-	times := make([]float64, len(queries))
-	for i, want := range queries {
-		if times[i], err = f.call(ctx, s, want); err != nil {
-			return 0, err
+// callEach asks the queries one after another, and returns the milliseconds of those that were answered.
+func (f *fixture) callEach(ctx context.Context, s system, queries []expected) (times []float64, err error) {
+	for _, want := range queries {
+		if err := f.call(ctx, s, want, &times); err != nil {
+			return nil, err
 		}
 	}
-	return report.Median(times), nil
+	return times, nil
 }
 
 func sleepUntil(ctx context.Context, t time.Time) error {

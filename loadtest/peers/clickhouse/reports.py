@@ -47,6 +47,7 @@ def main() -> None:
     db.query("USE reports")
     db.query("SET date_time_input_format = 'best_effort'")
     load(db)
+    db.query("SET optimize_aggregation_in_order = 1")  # it merges one campaign's sketches at a time
     size = db.query("SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND database = 'reports'")
     print(int(size.bytes()), flush=True)
     for query in sys.stdin:
