@@ -11,10 +11,11 @@ import (
 	"counterd/loadtest/workload"
 )
 
-// Rollups imports the same hour of events into few and many rollups, each by the minute, hour and day.
+// Rollups imports the same two minutes of events into few and many rollups, each by the minute, hour and day.
+// Events share rows only in a large batch, so it shows if more rollups make the batches small.
 // The rollups take four fields in turn, so that both sizes have the same mix.
 func Rollups(ctx context.Context, r *rig.Rig) error {
-	const kind, rollups, fields, values = "import", 20, 4, 1000
+	const kind, rollups, fields, values = "import", 20, 4, 10_000
 	events := r.Events / 10
 	return compare(r, rollups, "rollups", []string{kind}, func(t *trial) error {
 		var config strings.Builder
@@ -26,7 +27,7 @@ func Rollups(ctx context.Context, r *rig.Rig) error {
 			byValue[field] = totals{}
 		}
 		if err := t.prepare(ctx, config.String(), events, func(i int) string {
-			after := time.Hour / time.Duration(events) * time.Duration(i)
+			after := 2 * time.Minute / time.Duration(events) * time.Duration(i)
 			byMinute[timeText(after.Truncate(time.Minute))]++
 			event := fmt.Sprintf(`{"time":%q`, timeText(after))
 			for field := range fields {
