@@ -16,37 +16,79 @@ type Total struct {
 	Set    *unique.Set
 }
 
-// Merge folds v into t.
+// Merge folds v into t. An overflow, another kind or a damaged value spoils t.
 func (t *Total) Merge(v Value) {
-	first := t.Kind == 0
-	if first {
-		t.Kind = v.Kind
-	}
-	ok := true
 	switch {
-	case v.Kind != t.Kind:
-		ok = false
 	case v.Kind == KindInt:
-		var sum int64
-		sum, ok = AddInt64(int64(t.Number.Lo), v.Int())
-		t.Number.Lo = uint64(sum)
-	case v.Kind == KindSum:
-		t.Number, ok = t.Number.Add(v.Number())
-	case v.Kind == KindMin || v.Kind == KindMax:
-		if n := v.Number(); first || (n.Compare(t.Number) < 0) == (v.Kind == KindMin) {
-			t.Number = n
-		}
+		t.AddInt(v.Int())
 	case v.Kind == KindUnique:
-		if t.Set == nil {
-			t.Set = new(unique.Set)
+		if !t.takeUniques() || t.Set.Merge(v.Data) != nil {
+			t.Kind = KindSpoilt
 		}
-		ok = t.Set.Merge(v.Data) == nil
+	case len(v.Data) == decimal.Size:
+		t.AddNumber(v.Kind, v.Number())
 	default:
-		ok = false
-	}
-	if !ok {
 		t.Kind = KindSpoilt
 	}
+}
+
+// Add folds other into t, as Merge would its value. It only reads other, which may be empty.
+func (t *Total) Add(other *Total) {
+	switch {
+	case other.Kind == 0:
+	case other.Kind != KindUnique:
+		t.AddNumber(other.Kind, other.Number)
+	case t.takeUniques():
+		t.Set.Union(other.Set)
+	default:
+		t.Kind = KindSpoilt
+	}
+}
+
+// AddInt folds in a value of KindInt.
+func (t *Total) AddInt(n int64) {
+	sum, ok := AddInt64(int64(t.Number.Lo), n)
+	if ok && t.Kind <= KindInt {
+		t.Kind, t.Number.Lo = KindInt, uint64(sum)
+	} else {
+		t.Kind = KindSpoilt
+	}
+}
+
+// AddNumber folds in a number of a kind, given as [Total.Number] would hold it.
+func (t *Total) AddNumber(kind Kind, n decimal.Number) {
+	first := t.Kind == 0
+	if first {
+		t.Kind = kind
+	}
+	switch {
+	case kind != t.Kind:
+		t.Kind = KindSpoilt
+	case kind == KindSum:
+		var ok bool
+		if t.Number, ok = t.Number.Add(n); !ok {
+			t.Kind = KindSpoilt
+		}
+	case kind == KindMin || kind == KindMax:
+		if first || (n.Compare(t.Number) < 0) == (kind == KindMin) {
+			t.Number = n
+		}
+	case kind == KindInt:
+		t.AddInt(int64(n.Lo))
+	default:
+		t.Kind = KindSpoilt
+	}
+}
+
+// takeUniques readies t for a set, and reports false if it holds another kind.
+func (t *Total) takeUniques() bool {
+	if t.Kind != 0 && t.Kind != KindUnique {
+		return false
+	}
+	if t.Kind = KindUnique; t.Set == nil {
+		t.Set = new(unique.Set)
+	}
+	return true
 }
 
 // Reset empties t, keeping its memory.

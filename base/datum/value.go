@@ -2,6 +2,7 @@
 package datum
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/binary"
 	"math"
@@ -111,9 +112,13 @@ func (v Value) Number() decimal.Number { return decimal.Decode(v.Data) }
 
 // Uniques reads KindUnique.
 func (v Value) Uniques() (n int64, estimated bool) {
-	var set unique.Set
-	_ = set.Merge(v.Data) // Pebble's checksums have verified the bytes
-	return set.Count()
+	n, estimated, _ = unique.Count(v.Data) // Pebble's checksums have verified the bytes
+	return n, estimated
+}
+
+// Equal reports whether v and other are the same value, even if one is in a form that is no longer written.
+func (v Value) Equal(other Value) bool {
+	return v.Kind == other.Kind && (bytes.Equal(v.Data, other.Data) || v.Kind == KindUnique && unique.Equal(v.Data, other.Data))
 }
 
 // IsCounter reports whether increments can add to the value: an int64, or eight raw bytes as in HBase.

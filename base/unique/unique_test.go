@@ -60,3 +60,23 @@ func TestEncodingIgnoresBatching(t *testing.T) {
 		}
 	}
 }
+
+func TestResetKeepsMemoryAndSizeShowsIt(t *testing.T) {
+	forms, other := eachForm(t), setOf(0, 300)
+	var s Set
+	var encoded []byte
+	allocs := testing.AllocsPerRun(3, func() {
+		s.Reset()
+		s.Add(1)
+		s.Union(other)
+		for _, form := range forms {
+			mustMerge(t, &s, form)
+			s.Count()
+			encoded = s.Encode(encoded[:0])
+		}
+	})
+	s.Reset()
+	if n, _ := s.Count(); n != 0 || allocs != 0 || s.Size() != registerCount {
+		t.Errorf("a reused set has %d members and %d bytes, and made %v allocations", n, s.Size(), allocs)
+	}
+}
