@@ -30,7 +30,7 @@ func BenchmarkQuery(b *testing.B) {
 	groups := make([][][]byte, 2000)
 	var hashes, sketches float64
 	for g := range groups {
-		members := int(5 * math.Pow(100, math.Pow(rng.Float64(), 3.9))) // 5 to 500, mostly few
+		members := int(5 * math.Pow(100, math.Pow(rng.Float64(), 5.1))) // 5 to 500, mostly few
 		if g < largeGroups {
 			members = 1000 + 300*g
 		}

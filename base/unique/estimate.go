@@ -57,6 +57,7 @@ func estimate(sum, zeros float64) uint64 {
 	return uint64(alpha*m*(m-zeros)/(sum+beta(zeros)) + 0.5)
 }
 
+//nolint:staticcheck // written as in the reference, to round as it does on every processor
 func beta(zeros float64) float64 {
 	l := math.Log(zeros + 1)
 	return -0.371009760230692*zeros +

@@ -106,10 +106,13 @@ func isHashList(list []byte) bool {
 	if len(list)%hashSize != 0 || len(list) > ExactLimit*hashSize {
 		return false
 	}
-	for ; len(list) >= 2*hashSize; list = list[hashSize:] {
-		if binary.BigEndian.Uint64(list) >= binary.BigEndian.Uint64(list[hashSize:]) {
+	var last uint64
+	for at := 0; at <= len(list)-hashSize; at += hashSize {
+		hash := binary.BigEndian.Uint64(list[at : at+hashSize])
+		if hash <= last && at > 0 {
 			return false
 		}
+		last = hash
 	}
 	return true
 }

@@ -82,16 +82,32 @@ func (s *Set) mergeSparse(body []byte) error {
 	if !ok {
 		return errEncoding
 	}
-	r, t := s.registers(), s.tally
-	var index uint
-	for _, step := range steps {
-		index += uint(step >> stepRankBits)
-		t += r.raise(index, step&maxStepRank)
+	var last uint
+	// Long merges tend to come many at a time, and then one tally at the end costs less than keeping it up.
+	if s.stale = s.stale || len(steps) > 1<<10 && s.tally != emptyTally; s.stale {
+		last = s.registers().raiseSteps(steps)
+	} else {
+		r, t := s.registers(), s.tally
+		for _, step := range steps {
+			last += uint(step >> stepRankBits)
+			t += r.raise(last, step&maxStepRank)
+		}
+		s.tally = t
 	}
-	if s.tally = t; index >= registerCount {
+	if last >= registerCount {
 		return errEncoding
 	}
 	return s.mergeOutliers(outliers)
+}
+
+// raiseSteps lifts the registers that steps reach, and returns the index of the last.
+func (r *registers) raiseSteps(steps []byte) (index uint) {
+	for _, step := range steps {
+		index += uint(step) >> stepRankBits
+		register := &r[index%registerCount]
+		*register = byte(max(uint(*register), uint(step)&maxStepRank)) // as bytes, max would branch
+	}
+	return index
 }
 
 func (s *Set) mergeNibbles(body []byte) error {

@@ -32,18 +32,19 @@ func (s *Set) raise(index uint, rank byte) {
 // raise lifts a register to at least rank, and returns the change in the tally.
 func (r *registers) raise(index uint, rank byte) tally {
 	register := &r[index%registerCount]
-	old := uint32(*register)
-	raised := max(old, uint32(rank)) // the compiler would branch to choose between bytes
-	*register = byte(raised)
-	return tallyOf[byte(raised)] - tallyOf[old]
+	old := *register
+	rise := int8(rank - old)
+	raised := rank - byte(rise&(rise>>7)) // max would compile to a branch, which cannot be predicted
+	*register = raised
+	return tallyOf[raised] - tallyOf[old]
 }
 
 // sketchHashes adds big-endian hashes to the registers.
 func (s *Set) sketchHashes(hashes []byte) {
 	r, t := s.registers(), s.tally
 	var ranks byte
-	for ; len(hashes) >= hashSize; hashes = hashes[hashSize:] {
-		index, rank := position(binary.BigEndian.Uint64(hashes))
+	for at := 0; at <= len(hashes)-hashSize; at += hashSize {
+		index, rank := position(binary.BigEndian.Uint64(hashes[at : at+hashSize]))
 		t += r.raise(index, rank)
 		ranks |= rank
 	}
