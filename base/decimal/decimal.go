@@ -25,12 +25,7 @@ type Number struct {
 }
 
 // FromInt returns n as a Number.
-func FromInt(n int64) Number {
-	if n < 0 {
-		return product(-uint64(n), unit).negated()
-	}
-	return product(uint64(n), unit)
-}
+func FromInt(n int64) Number { return FromScaled(n, Places) }
 
 func product(a, b uint64) Number {
 	hi, lo := bits.Mul64(a, b)

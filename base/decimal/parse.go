@@ -16,8 +16,6 @@ const limitDigits = 15
 
 var limit = FromInt(1e15)
 
-var powers = [...]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12}
-
 // Parse reads a number of at most 10^15 in size, with an optional sign, point
 // and exponent. Digits beyond [Places] are rounded half to even.
 func Parse(text []byte) (Number, error) {
@@ -61,7 +59,7 @@ func parseShort(text []byte) (Number, bool) {
 			return Number{}, false
 		}
 	}
-	return product(digits, powers[Places-places]), true
+	return product(digits, Powers[Places-places]), true
 }
 
 func parseLong(text []byte) (Number, error) {
@@ -96,9 +94,9 @@ func parseLong(text []byte) (Number, error) {
 			case weight > limitDigits:
 				return Number{}, ErrRange
 			case weight >= 0:
-				whole += digit * powers[weight/2] * powers[weight-weight/2]
+				whole += digit * Powers[weight/2] * Powers[weight-weight/2]
 			case weight >= -Places:
-				fraction += digit * powers[Places+weight]
+				fraction += digit * Powers[Places+weight]
 			case weight == -Places-1:
 				next = c - '0'
 			default:

@@ -1,7 +1,10 @@
 // Package radix sorts by 64-bit keys. BenchmarkSort compares it with the standard library.
 package radix
 
-import "math/bits"
+import (
+	"iter"
+	"math/bits"
+)
 
 // Entry is a key and what it stands for.
 type Entry[T any] struct {
@@ -53,5 +56,19 @@ func Sort[T any](entries, scratch []Entry[T]) {
 			Sort(entries[from:to], scratch)
 		}
 		from = to
+	}
+}
+
+// Ties yields each stretch of sorted entries that share a key. The keys of one may then be changed.
+func Ties[V any](entries []Entry[V]) iter.Seq[[]Entry[V]] {
+	return func(yield func([]Entry[V]) bool) {
+		for n := 1; len(entries) > 1; entries, n = entries[n:], 1 {
+			for n < len(entries) && entries[n].Key == entries[0].Key {
+				n++
+			}
+			if n > 1 && !yield(entries[:n]) {
+				return
+			}
+		}
 	}
 }
