@@ -42,7 +42,7 @@ func (s *FileService) ExportRollup(ctx context.Context, request *v1.ExportRollup
 		}
 	}
 	progress := s.Sources.Progress(source)
-	view, err := s.Engine.LongView(q.Rollup)
+	view, err := s.Engine.LongView()
 	if err != nil {
 		return err
 	}
@@ -265,7 +265,7 @@ func (x *rollupExport) makeRoom(row *query.Row) error {
 }
 
 func (x *rollupExport) send() error {
-	if err := x.view.ReservePending(x.ctx); err != nil {
+	if err := x.view.ReserveCursors(x.ctx); err != nil {
 		return err
 	}
 	start := time.Now()

@@ -93,7 +93,7 @@ func (s *TableService) Scan(ctx context.Context, request *v1.ScanRequest, stream
 	if err != nil {
 		return err
 	}
-	view, err := s.Engine.LongView(request.Table)
+	view, err := s.Engine.LongView()
 	if err != nil {
 		return err
 	}

@@ -116,7 +116,7 @@ func (s *scanSender) send(partial bool) error {
 	if len(s.filling.rows) == 0 {
 		return nil
 	}
-	if err := cmp.Or(s.view.ReservePending(s.ctx), s.awaitSent()); err != nil {
+	if err := cmp.Or(s.view.ReserveCursors(s.ctx), s.awaitSent()); err != nil {
 		return err
 	}
 	if partial {

@@ -67,7 +67,7 @@ func benchmarkCount(b *testing.B, w *workload.Workload) {
 		start := time.Now()
 		writer.Seal()
 		must(writer.Tend(0))
-		runs, spill := writer.Runs(parts)
+		runs, spill, _ := writer.Runs(parts)
 		_, err := e.Commit(&engine.Batch{Owner: owned.Owner("ads"), Runs: runs, Spill: spill})
 		must(err)
 		writer.Committed(parts)

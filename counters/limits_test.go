@@ -47,7 +47,7 @@ func TestLargeUniquesAreMarkedEstimates(t *testing.T) {
 
 func TestLargeBatchWrittenInPartsCountsEachEventOnce(t *testing.T) {
 	counters.ShrinkParts(t, 1000)
-	counters.UseRunWriters(t, 4)
+	counters.UseRunBuilders(t, 4)
 	rig := ingesttest.New(t, usersConfig)
 	want := map[string]int64{}
 	var chunks []ingest.Chunk
@@ -80,7 +80,7 @@ func TestLargeBatchWrittenInPartsCountsEachEventOnce(t *testing.T) {
 
 // A large commit writes a rollup's sizes side by side, from the same sets.
 func TestUniquesOfALargeBatchAreExactInEverySize(t *testing.T) {
-	counters.UseRunWriters(t, 4)
+	counters.UseRunBuilders(t, 4)
 	rig := ingesttest.New(t, strings.Replace(usersConfig, "minute, day", "minute, hour, day, total", 1))
 	const pages, busy, users = 5000, 100, 400
 	var lines []string
@@ -155,7 +155,10 @@ func TestExpiredBucketsGiveBackTheirDisk(t *testing.T) {
 			}
 		}
 	}
-	await("the rollup should take more", func() bool { return inFiles() >= 100_000 }) // a commit's files may wait for a flush
+	if _, err := rig.Checkpoint(); err != nil { // which flushes
+		t.Fatal(err)
+	}
+	await("the rollup should take more", func() bool { return inFiles() >= 100_000 })
 	before := inFiles()
 	rig.Advance(48 * time.Hour)
 	await(fmt.Sprint("had ", before), func() bool { return inFiles() <= before/10 })

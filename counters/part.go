@@ -7,7 +7,6 @@ import (
 	"counterd/base/clock"
 	"counterd/counters/dedupe"
 	"counterd/counters/event"
-	"counterd/counters/owned"
 	"counterd/counters/rowtable"
 	"counterd/counters/rules"
 	"counterd/counters/sum"
@@ -122,12 +121,16 @@ func (w *Writer) spill(a *sum.Aggregator) error {
 	w.expiring.Lock()
 	w.mu.Lock()
 	if w.open == nil {
-		w.open = w.e.NewSpill(owned.Owner(w.Stream.Name))
+		w.open = w.e.NewSpill()
 	}
 	spill := w.open
 	w.mu.Unlock()
 	w.expiring.Unlock()
-	return spill.Add(RollupRuns(w.Stream, []*sum.Aggregator{a}, w.retention.Cutoffs, new(rowtable.SorterPool)))
+	runs, err := RollupRuns(w.Stream, []*sum.Aggregator{a}, w.retention.Cutoffs, new(rowtable.SorterPool))
+	if err != nil {
+		return err
+	}
+	return spill.Add(runs)
 }
 
 // WatchFields returns a watch as it is after the parts of a batch.

@@ -7,14 +7,15 @@ package counters
 
 import (
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 
+	"counterd/base/block"
 	"counterd/base/clock"
 	"counterd/counters/coverage"
 	"counterd/counters/dedupe"
 	"counterd/counters/event"
+	"counterd/counters/owned"
 	"counterd/counters/rollup"
 	"counterd/counters/rowtable"
 	"counterd/counters/rules"
@@ -133,17 +134,19 @@ func (w *Writer) expire(now clock.Reading) error {
 }
 
 // Runs returns what the parts of the sealed batch add, and its spill or nil.
-func (w *Writer) Runs(parts []*Part) ([]engine.Run, *engine.Spill) {
+func (w *Writer) Runs(parts []*Part) ([]engine.Run, *engine.Spill, error) {
 	aggregators, claimers := make([]*sum.Aggregator, len(parts)), make([]*dedupe.Claimer, len(parts))
 	for i, p := range parts {
 		aggregators[i], claimers[i] = p.aggregator, p.claimer
 	}
-	runs := []engine.Run{coverageRun(w.Stream.Name, aggregators)}
-	if w.IDs != nil {
-		runs = append(runs, dedupe.VerdictsRun(w.Stream.Name, claimers), w.IDs.Run())
+	name, all := w.Stream.Name, rollupParts(w.Stream, aggregators, w.retention.Cutoffs, &w.sorters)
+	if all = append(all, coveragePart(name, aggregators)); w.IDs != nil {
+		now := w.e.Now()
+		all = append(all, runPart{owned.DuplicatesTable(name), 0, func(out *block.Builder) { dedupe.AddVerdicts(out, claimers) }},
+			runPart{w.IDs.Table(), w.IDs.Sealed(), func(out *block.Builder) { w.IDs.AddUses(out, now) }})
 	}
-	runs = append(runs, RollupRuns(w.Stream, aggregators, w.retention.Cutoffs, &w.sorters)...)
-	return slices.DeleteFunc(runs, func(run engine.Run) bool { return run.Size == 0 }), w.sealed
+	runs, err := buildRuns(all)
+	return runs, w.sealed, err
 }
 
 // Committed says that the sealed batch is durable, and takes its parts back.

@@ -37,8 +37,7 @@ type Batch struct {
 	Writes []Write
 	Runs   []Run
 	State  []State
-	// Spill, if set, has more runs, which may overlap Runs. Such a batch cannot
-	// delete rows or ranges. The commit leaves the spill as it is.
+	// Spill, if set, has more runs. A commit that succeeds empties it.
 	Spill *Spill
 
 	// Settle, if set, lets writes fail alone: a refused one is left out instead
@@ -122,6 +121,8 @@ func (op *Op) check(t *Table, owner string) (*Family, error) {
 		}
 	}
 	switch {
+	case t.inBlocks() && op.Kind != OpDeleteRange:
+		return nil, fault.Precondition.Errorf("table %q has an owner, so it takes only runs and deletes of ranges", t.Name)
 	case op.Row == "" && op.Kind != OpDeleteRange:
 		return nil, fault.Invalid.Errorf("the row is empty")
 	case len(op.Row) > limits.MaxRowSize:
@@ -164,20 +165,6 @@ type State struct {
 	Value []byte
 	// End, if set, deletes the records from Key up to End instead.
 	End string
-}
-
-// Run is many values merged into one family of an owned table. It takes no column
-// locks and reads nothing: merges commute, and only the owner writes there.
-type Run struct {
-	Table, Family string
-	// Prefix starts all of its rows. Each prefix gets sstables of its own, which then overlap less old data.
-	Prefix string
-	// Size is about how many cells there are.
-	Size int
-	// Cells emits each cell once, in order of row and qualifier. It may be called
-	// more than once. A batch's runs on one table must not overlap,
-	// and several may be called at once.
-	Cells func(emit func(row []byte, qualifier string, v datum.Value))
 }
 
 const digestSize = 16

@@ -12,13 +12,13 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"counterd/base/fault"
+	"counterd/engine/runs"
 )
 
 // Keys under metaID.
 const (
 	nextIDKey   = "next-id"
 	epochKey    = "epoch"
-	flushedKey  = "filed"
 	tablePrefix = "table/"
 )
 
@@ -144,8 +144,7 @@ func (e *Engine) DropTable(name, owner string) error {
 // schemaChange is the next catalog, and the writes that lead to it.
 type schemaChange struct {
 	catalog
-	batch   *pebble.Batch
-	changes changeList
+	write
 	emptied []span
 }
 
@@ -177,6 +176,9 @@ func (s *schemaChange) put(old *Table, spec TableSpec) error {
 	if err := spec.Check(); err != nil {
 		return err
 	}
+	if old.Name != "" && (old.Owner == "") != (spec.Owner == "") {
+		return fault.Precondition.Errorf("table %q cannot gain or lose its owner", spec.Name)
+	}
 	t := *old
 	t.TableSpec = spec
 	t.Families = slices.SortedFunc(slices.Values(spec.Families), func(a, b Family) int { return strings.Compare(a.Name, b.Name) })
@@ -204,6 +206,10 @@ func (s *schemaChange) remove(name string) {
 }
 
 func (s *schemaChange) erase(t *Table) {
+	if t.inBlocks() {
+		s.edits = append(s.edits, runs.Edit{Table: t.id, Drop: true})
+		return
+	}
 	start, end := tableSpan(t.id)
 	_ = s.batch.DeleteRange(start, end, nil)
 	s.emptied = append(s.emptied, span{t, start, end})
@@ -227,21 +233,20 @@ func (e *Engine) changeSchema(names []string, change func(*schemaChange) error) 
 	}
 	defer gates.unlock()
 	e.writeBack()
-	if err := e.flushPendingOf(gates, func(tableUse) bool { return true }); err != nil {
-		return err
-	}
 	e.schema.Lock()
 	defer e.schema.Unlock()
 
 	current := e.catalog.Load()
-	s := &schemaChange{catalog: catalog{tables: maps.Clone(current.tables), nextID: current.nextID}, batch: e.db.NewBatch()}
+	s := &schemaChange{catalog: catalog{tables: maps.Clone(current.tables), nextID: current.nextID}}
+	s.batch = e.db.NewBatch()
+	s.runs = e.runs.Writer(s.batch)
 	defer s.batch.Close()
 	s.changes.time = e.Now()
 	if err := change(s); err != nil {
 		return err
 	}
 	_ = s.batch.Set(rawKey(metaID, nextIDKey), binary.BigEndian.AppendUint32(nil, s.nextID), nil)
-	if err := e.applyLogged(s.batch, &s.changes, func(seqNum uint64) { s.seqNum = seqNum }); err != nil {
+	if err := e.apply(&s.write, func(seqNum uint64) { s.seqNum = seqNum }); err != nil {
 		return err
 	}
 	e.catalog.Store(&s.catalog)

@@ -4,7 +4,9 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"counterd/base/block"
 	"counterd/base/datum"
+	"counterd/engine/scratch"
 
 	"github.com/klauspost/compress/s2"
 )
@@ -64,7 +66,7 @@ func (c *Change) OnTable() bool { return c.Kind >= ChangeTruncate }
 type changeList struct {
 	time int64
 	// spilled, if set, holds the chunks that come before those in memory.
-	spilled *scratchWriter
+	spilled *scratch.File
 	chunks  [][]byte
 	size    int // of chunks
 
@@ -76,7 +78,7 @@ type changeList struct {
 
 const chunkSize = 64 << 10
 
-func addChange[T string | []byte](l *changeList, kind ChangeKind, table string, row T, family, qualifier string, v datum.Value, delta int64) {
+func addChange[T string | []byte](l *changeList, kind ChangeKind, table string, row T, family string, qualifier T, v datum.Value, delta int64) {
 	if table != l.table || len(l.pending) >= chunkSize {
 		l.seal()
 		l.table = table
@@ -104,11 +106,27 @@ func (l *changeList) addOp(op *Op, counter int64) {
 	addChange(l, changeOfOp[op.Kind], op.Table, op.Row, op.Family, qualifier, value, delta)
 }
 
-func (l *changeList) addMerge(table string, row []byte, family, qualifier string, v datum.Value) {
-	if v.Kind == datum.KindUnique {
-		v.Data = nil
-	}
-	addChange(l, ChangeMerge, table, row, family, qualifier, v, 0)
+// feedSpillSize is how much of the feed a commit's runs keep in memory.
+const feedSpillSize = 512 << 10
+
+// addMerges adds the cells of a block. A commit's runs may have more than fit in memory.
+func (l *changeList) addMerges(e *Engine, t *Table, b *block.Block) (err error) {
+	b.EachCell(func(row, column []byte, v datum.Value) {
+		if v.Kind == datum.KindUnique {
+			v.Data = nil
+		}
+		addChange(l, ChangeMerge, t.Name, row, t.Families[0].Name, column, v, 0)
+		if l.size > feedSpillSize {
+			if l.spilled == nil {
+				l.spilled = e.scratch.Create()
+			}
+			for _, chunk := range l.chunks {
+				err = l.spilled.Add(nil, chunk)
+			}
+			l.chunks, l.size = nil, 0
+		}
+	})
+	return err
 }
 
 func (l *changeList) addTableChange(kind ChangeKind, table string, hasFeed bool) {
@@ -129,45 +147,6 @@ func (l *changeList) seal() {
 	}
 }
 
-// spill moves the sealed chunks to a scratch file, which discard deletes.
-func (l *changeList) spill(e *Engine) {
-	if l.spilled == nil {
-		l.spilled = e.newScratchWriter()
-	}
-	for _, chunk := range l.chunks {
-		l.spilled.add(nil, chunk)
-	}
-	l.chunks, l.size = nil, 0
-}
-
-func (l *changeList) discard() {
-	if l.spilled != nil {
-		_ = l.spilled.close()
-		l.spilled.e.removeScratch(l.spilled.path)
-	}
-}
-
-// eachChunk visits the sealed chunks in order, and lets go of them.
-func (l *changeList) eachChunk(visit func(chunk []byte)) error {
-	if l.spilled != nil {
-		if err := l.spilled.close(); err != nil {
-			return err
-		}
-		r := l.spilled.e.newScratchReader(l.spilled.path)
-		for r.next() {
-			visit(r.value)
-		}
-		if err := r.close(); err != nil {
-			return err
-		}
-	}
-	for i, chunk := range l.chunks {
-		visit(chunk)
-		l.chunks[i] = nil
-	}
-	return nil
-}
-
 func chunkCount(encoded []byte) uint64 {
 	count, _ := binary.Uvarint(encoded)
 	return count
@@ -175,7 +154,7 @@ func chunkCount(encoded []byte) uint64 {
 
 // walkChunk visits the changes numbered above after, in a chunk whose last is
 // numbered last, and returns the number of the last one that it has passed.
-func walkChunk(encoded []byte, last, after uint64, tables []string, scratch *[]byte, visit func(*Change) bool) (uint64, error) {
+func walkChunk(encoded []byte, last, after uint64, tables []string, buffer *[]byte, visit func(*Change) bool) (uint64, error) {
 	count, size := binary.Uvarint(encoded)
 	written, more := binary.Uvarint(encoded[size:])
 	table, packed := cutSized(encoded[size+more:])
@@ -183,11 +162,11 @@ func walkChunk(encoded []byte, last, after uint64, tables []string, scratch *[]b
 	if len(tables) > 0 && !slices.Contains(tables, c.Table) {
 		return last, nil
 	}
-	rest, err := s2.Decode((*scratch)[:cap(*scratch)], packed)
+	rest, err := s2.Decode((*buffer)[:cap(*buffer)], packed)
 	if err != nil {
 		return after, corruptError(err)
 	}
-	*scratch = rest
+	*buffer = rest
 	for len(rest) > 0 {
 		c.Seq++
 		c.Kind, c.Value.Kind, c.End, c.Written = ChangeKind(rest[0]), datum.Kind(rest[1]), nil, c.Time

@@ -27,10 +27,9 @@ func (e *Engine) Checkpoint() (dir string, err error) {
 			return "", err
 		}
 	}
-	dir = e.scratchPath("checkpoint")
-	// Commits wait meanwhile. Pebble lists its files first and copies the log last,
-	// so it would leave out a bulk commit that came between, yet keep those after it.
-	err = e.log.apply(func() error { return e.db.Checkpoint(e.opts.FS.PathJoin(dir, PebbleDir), pebble.WithFlushedWAL()) }, nil)
+	dir = e.scratch.NewPath("checkpoint")
+	err = e.db.Checkpoint(e.opts.FS.PathJoin(dir, PebbleDir), pebble.WithFlushedWAL())
+	e.log.waitForAll() // for the commits that reached the log while it was copied
 	if err == nil {
 		err = writeFormat(e.opts.FS, e.opts.FS.PathJoin(dir, FormatFile))
 	}

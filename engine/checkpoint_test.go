@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"counterd/engine"
+	"counterd/engine/enginetest"
 )
 
 // linkSpy calls back when a checkpoint links its first file.
@@ -41,7 +42,7 @@ func TestCheckpointLeavesNoHoleBeforeItsLastCommit(t *testing.T) {
 	disk := &linkSpy{vfs.NewMem(), sync.OnceFunc(func() {
 		go func() {
 			defer close(done)
-			commit("first", engine.BulkCells)
+			commit("first", manyCells)
 			commit("second", 1)
 		}()
 		select {
@@ -56,7 +57,7 @@ func TestCheckpointLeavesNoHoleBeforeItsLastCommit(t *testing.T) {
 	for _, table := range []string{"before", "first", "second"} {
 		noError(t, e.CreateTable(engine.TableSpec{Name: table, Owner: "us", Families: []engine.Family{{Name: "c"}}}))
 	}
-	commit("before", engine.BulkCells)
+	commit("before", manyCells)
 	dir, err := e.Checkpoint()
 	noError(t, err)
 	<-done
@@ -64,8 +65,8 @@ func TestCheckpointLeavesNoHoleBeforeItsLastCommit(t *testing.T) {
 	copied, err := engine.Open(dir, options)
 	noError(t, err)
 	defer copied.Close()
-	noError(t, copied.FlushPending())
-	if before, first, second := copied.StoredKeys("before"), copied.StoredKeys("first"), copied.StoredKeys("second"); before != engine.BulkCells || second > first {
+	cells := func(table string) int { return len(enginetest.Cells(t, copied, table)) }
+	if before, first, second := cells("before"), cells("first"), cells("second"); before != manyCells || second > first {
 		t.Errorf("the copy has %d, %d and %d cells of three commits in a row", before, first, second)
 	}
 }

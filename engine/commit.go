@@ -13,6 +13,7 @@ import (
 
 	"counterd/base/clock"
 	"counterd/base/fault"
+	"counterd/engine/runs"
 )
 
 // ErrUnexpected is wrapped by the error for a batch whose Expect does not hold.
@@ -22,15 +23,17 @@ var ErrUnexpected = errors.New("the stored state is not what the batch started f
 //
 // The steps, in order:
 //
-//  1. Lock the tables' gates, so that the tables stay as they are.
-//  2. Lock every column, request id and expected key, in key order.
+//  1. Wait until Pebble has room.
+//  2. Lock the tables' gates, so that the tables stay as they are, and then every
+//     column, request id and expected key, in key order.
 //  3. Read the cells that the column cache lacks, and run the writes in memory.
+//     Write large runs ahead, where nobody sees them yet.
 //  4. Under the log's one lock, take a sequence number, hand Pebble the outcome,
 //     and put it in the column cache.
 //  5. Unlock. The next writer of a hot column goes on from the cached value.
 //  6. Wait for an fsync that covers the sequence number, shared with whoever else waits.
-//  7. Help with what the commit has left behind, if that is much: a flush or a
-//     compaction after large values, or a sweep after many cells that will expire.
+//  7. Help with what the commit has left behind, if that is much: a flush or a compaction
+//     after large values, a sweep after many cells that will expire, or merges after many runs.
 //
 // Holding the locks through the fsync would be simpler, but would allow a hot
 // column one write an fsync. The price is that a writer can see a value that is
@@ -48,7 +51,7 @@ func (e *Engine) Commit(b *Batch) ([]Result, error) {
 	c := commits.Get().(*commit)
 	c.e, c.Batch = e, b
 	results, err := c.run()
-	size, behind := c.size, c.behind
+	size, behind, grown := c.size, c.behind, c.grown
 	c.release()
 
 	if err != nil || !b.Async || slices.ContainsFunc(results, func(r Result) bool { return r.Repeated || r.Err != nil }) {
@@ -64,6 +67,9 @@ func (e *Engine) Commit(b *Batch) ([]Result, error) {
 	for _, t := range behind {
 		e.sweeper.assist(t)
 	}
+	if grown != nil {
+		e.assistMerges(grown)
+	}
 	return results, nil
 }
 
@@ -72,6 +78,7 @@ type commit struct {
 	e *Engine
 	*Batch
 	gates gateSet
+	write
 
 	keys []byte // backs the keys of slots
 	// slots are the distinct keys to lock, in order. Each mention of a key
@@ -87,12 +94,14 @@ type commit struct {
 	undo    []undo
 	erased  []span
 	emptied []span // those of erased that became range deletes
-	changes changeList
+	deletes []rangeDelete
+	// staged are the runs that have been written ahead.
+	staged  runs.List
 	scratch []byte
 	redoKey []byte // if the commit has a redo record
 	size    commitSize
-	// behind are the tables whose sweep the commit must assist.
-	behind []*Table
+	// behind are the tables whose sweep the commit must assist, and grown those that it has added runs to.
+	behind, grown []*Table
 }
 
 // mention is one use of a key by the batch.
@@ -116,20 +125,12 @@ func (c *commit) release() {
 }
 
 func (c *commit) run() ([]Result, error) {
-	if c.Spill != nil {
-		if err := c.Spill.compact(); err != nil {
-			return nil, err
-		}
-	}
 	if err := c.enterGates(); err != nil {
 		return nil, err
 	}
 	defer c.gates.unlock()
 	if slices.ContainsFunc(c.gates, func(use tableUse) bool { return use.alone }) {
 		c.e.writeBack() // a delete must find every cell in Pebble, and invalidates the cache
-	}
-	if err := c.e.flushPendingOf(c.gates, c.operatesOn); err != nil {
-		return nil, err
 	}
 	results := make([]Result, len(c.Writes))
 	if err := c.plan(results); err != nil {
@@ -138,21 +139,33 @@ func (c *commit) run() ([]Result, error) {
 	c.e.columns.lock(c.slots)
 	defer c.e.columns.unlock(c.slots)
 
-	batch := c.e.db.NewBatch()
-	defer batch.Close()
-	c.changes.time = c.Time.Now
-	err := c.evaluate(results, batch)
+	c.batch, c.changes.time = c.e.db.NewBatch(), c.Time.Now
+	defer c.batch.Close()
+	defer func() { c.changes.spilled.Remove() }()
+	err := c.evaluate(results, c.batch)
 	if c.reader != nil {
 		err = errors.Join(err, c.reader.Close())
 	}
+	if err == nil {
+		err = c.editRuns()
+	}
+	if err == nil {
+		err = c.e.apply(&c.write, c.publish)
+	}
 	if err != nil {
+		c.e.runs.Discard(c.staged)
 		return nil, err
 	}
-	if err := c.applyWithRuns(batch); err != nil {
-		return nil, err
+	if c.Spill != nil {
+		c.Spill.tables = nil
 	}
 	c.e.reclaimSoon(c.emptied)
 	c.behind = c.e.sweeper.charge(c.slots)
+	for i := 0; len(c.edits) > 0 && i < len(c.gates); i++ {
+		if t := c.gates[i].table; t != nil {
+			c.grown = append(c.grown, t)
+		}
+	}
 	return results, nil
 }
 
@@ -173,26 +186,18 @@ func (c *commit) enterGates() error {
 	for _, run := range c.Runs {
 		c.gates.need(run.Table, false)
 	}
-	if c.Spill != nil {
-		for _, t := range c.Spill.tables {
-			c.gates.need(t.name, false)
-		}
+	for _, spilled := range c.Spill.all() {
+		c.gates.need(spilled.table, false)
 	}
 	if grows {
 		if err := c.e.Writable(); err != nil {
 			return err
 		}
 	}
+	if err := c.e.admit(); err != nil {
+		return err
+	}
 	return c.gates.lock(c.e, c.Settle == nil || c.hasRuns())
-}
-
-// operatesOn reports whether the commit has an operation on an owned table that will not be refused for its owner.
-func (c *commit) operatesOn(use tableUse) bool {
-	return slices.ContainsFunc(c.Writes, func(w Write) bool {
-		return slices.ContainsFunc(w.Ops, func(op Op) bool {
-			return op.Table == use.name && (c.Owner == use.table.Owner || op.Kind == opExpire)
-		})
-	})
 }
 
 func (c *commit) tableOf(op *Op) *Table {
@@ -350,12 +355,23 @@ func writeState(batch *pebble.Batch, state []State) {
 	}
 }
 
-// applyLogged hands Pebble a batch through its log and memtable.
-func (e *Engine) applyLogged(batch *pebble.Batch, changes *changeList, applied func(seqNum uint64)) error {
-	return e.feed.append(changes, func(key, chunk []byte) { _ = batch.Set(key, chunk, nil) }, func() error {
-		if batch.Empty() {
-			return nil
-		}
-		return e.log.apply(func() error { return e.db.Apply(batch, pebble.NoSync) }, applied)
+// write is all that Pebble is handed at once.
+type write struct {
+	batch   *pebble.Batch
+	changes changeList
+	// runs is the writer of the batch's edits, if it has any.
+	runs  *runs.Writer
+	edits []runs.Edit
+}
+
+// apply gives a write its place in the feed and in the log. applied is as for [commitLog.apply].
+func (e *Engine) apply(w *write, applied func(seqNum uint64)) error {
+	return e.appendToFeed(w, func() error {
+		return w.runs.Apply(w.edits, func() error {
+			if w.batch.Empty() {
+				return nil
+			}
+			return e.log.apply(func() error { return e.db.Apply(w.batch, pebble.NoSync) }, applied)
+		})
 	})
 }

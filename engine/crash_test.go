@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"counterd/base/datum"
+	"counterd/base/block"
 	"counterd/engine"
 )
 
@@ -79,15 +79,20 @@ func TestPowerCutTakesBackNothingAnswered(t *testing.T) {
 	}
 }
 
+// manyCells are too many for one write.
+const manyCells = 40_000
+
 func onesRun(cells int) engine.Run {
-	return engine.Run{Table: "rollup", Family: "c", Size: cells, Cells: func(emit func([]byte, string, datum.Value)) {
+	blocks, _ := block.Build(func(out *block.Builder) {
 		for i := range cells {
-			emit(fmt.Appendf(nil, "%06d", i), "n", datum.IntValue(1))
+			out.Row(fmt.Appendf(nil, "%06d", i), 0)
+			out.AddInt(out.Column("n"), 1)
 		}
-	}}
+	})
+	return engine.Run{Table: "rollup", Blocks: blocks}
 }
 
-// Small runs go through the log and large ones through files. Either way a run
+// Small runs are in their commit's write, and large ones are written ahead. Either way a run
 // lands with its state, and with every commit before it.
 func TestPowerCutKeepsRunsWithTheirState(t *testing.T) {
 	s := openHits(t)
@@ -98,7 +103,7 @@ func TestPowerCutKeepsRunsWithTheirState(t *testing.T) {
 	running.Go(func() {
 		for n := int64(1); !done.Load(); n++ {
 			_, asyncErr := s.Commit(&engine.Batch{Async: true, Writes: []engine.Write{{Ops: []engine.Op{addOp("r", "pv:before", 1)}}}})
-			cells := []int{engine.BulkCells, 10, engine.BulkCells}[n%3]
+			cells := []int{manyCells, 10, manyCells}[n%3]
 			_, err := s.Commit(&engine.Batch{Owner: "us", Runs: []engine.Run{onesRun(cells)},
 				State: []engine.State{{Key: "position", Value: fmt.Append(nil, n)}}})
 			if err := errors.Join(asyncErr, err); err != nil {

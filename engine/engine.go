@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,11 +23,13 @@ import (
 	"counterd/base/clock"
 	"counterd/base/fault"
 	"counterd/base/memory"
+	"counterd/engine/runs"
+	"counterd/engine/scratch"
 )
 
 // Options configure an engine. Every zero field has a working default.
 type Options struct {
-	// Memory bounds the memtables, the block cache, the column cache and pending runs together.
+	// Memory bounds the memtables, the block cache, the column cache and merges together.
 	Memory int64
 	// Pinned, if set, is charged for what waiting views keep beyond that.
 	Pinned *memory.Share
@@ -75,7 +78,7 @@ type Engine struct {
 
 	columns columnLocks
 	redo    redoLog
-	pending pendingRuns
+	backlog backlog
 	log     commitLog
 	feed    feed
 	health  health
@@ -85,16 +88,19 @@ type Engine struct {
 	snapshots snapshotIters
 	large     largeValues
 	sweeper   sweeper
-	// fileWriters has a slot for each writer of a large commit's sstables.
-	fileWriters chan struct{}
 
-	scratchNames atomic.Uint64
+	scratch   scratch.Dir
+	runs      *runs.Store
+	runsAdded chan struct{}
+	// collecting is held by whoever deletes garbage runs.
+	collecting sync.Mutex
 
 	// open guards closed and additions to users, since Pebble panics on use after Close.
-	open   sync.RWMutex
-	closed bool
-	users  sync.WaitGroup
-	stop   context.CancelFunc
+	open    sync.RWMutex
+	closed  bool
+	users   sync.WaitGroup
+	stop    context.CancelFunc
+	closing <-chan struct{}
 }
 
 // Open opens the store in dir, or creates one if dir is empty or absent.
@@ -112,12 +118,14 @@ func Open(dir string, opts Options) (*Engine, error) {
 	if opts.Horizon == nil {
 		opts.Horizon = func(string) int64 { return clock.Forever }
 	}
-	e := &Engine{opts: opts, dir: dir, emptied: make(chan span, 256)}
+	e := &Engine{opts: opts, dir: dir, emptied: make(chan span, 256), runsAdded: make(chan struct{}, 1)}
+	e.backlog.changed = make(chan struct{}, 1)
+	e.scratch.FS, e.scratch.Path = opts.FS, e.path(scratchDir)
+	e.scratch.Spare = func() int64 { return e.health.freeDisk.Load() - opts.MinFreeDisk }
+	e.health.freeDisk.Store(math.MaxInt64) // unless the file system says
 	e.columns.init(opts.Memory/5, opts.OnLockWait)
-	e.pending.init(opts.Memory / 20)
 	e.snapshots.init()
 	e.sweeper.e = e
-	e.fileWriters = make(chan struct{}, max(2, opts.Memory/fileWriterMemory))
 	if err := e.openFolder(); err != nil {
 		return nil, fmt.Errorf("open store %s: %w", dir, err)
 	}
@@ -125,8 +133,10 @@ func Open(dir string, opts Options) (*Engine, error) {
 
 	var ctx context.Context
 	ctx, e.stop = context.WithCancel(context.Background())
+	e.closing = ctx.Done()
 	e.users.Go(func() { every(ctx, 200*time.Millisecond, e.housekeep) })
-	e.users.Go(func() { e.maintainPending(ctx) })
+	e.users.Go(func() { e.mergeRuns(ctx) })
+	e.users.Go(func() { e.watchBacklog(ctx) })
 	e.users.Go(func() { e.snapshots.detachAfterFlushes(ctx) })
 	e.users.Go(func() { every(ctx, clockSavePause, func() { _ = e.saveClock() }) }) // after a failure, a restart only trusts the clock later
 	e.users.Go(func() { every(ctx, time.Second, func() { e.sweeper.sweepDue(ctx) }) })

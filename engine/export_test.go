@@ -2,7 +2,14 @@ package engine
 
 import (
 	"context"
+	"encoding/binary"
 	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/klauspost/compress/s2"
+
+	"counterd/base/datum"
+	"counterd/engine/runs"
 )
 
 // HoldColumn takes a column's lock as a commit does.
@@ -52,28 +59,39 @@ func (e *Engine) SweepNow(ctx context.Context) {
 	e.sweeper.sweepDue(ctx)
 }
 
-// BulkCells is the size from which runs are committed as files.
-const BulkCells = bulkCells
-
 // WaitDurable waits for the fsync that an asynchronous commit skipped.
 func (e *Engine) WaitDurable() { e.log.waitForAll() }
 
-// FlushPending moves the pending cells into the store.
-func (e *Engine) FlushPending() error { return e.flushPending(0) }
+// MergeAll leaves each owned table in one run, and deletes the garbage.
+func (e *Engine) MergeAll() error { return e.mergeWhileDue(context.Background(), true) }
 
-// PendingBytes returns the size of the pending cells.
-func (e *Engine) PendingBytes() (bytes int) {
-	list := e.pending.current()
-	for _, cells := range list {
-		bytes += len(cells.data)
-	}
-	return bytes
+// MergeStep does one step of that for a table.
+func (e *Engine) MergeStep(table string) error {
+	t, _ := e.Table(table)
+	_, err := e.mergeStep(t, true)
+	return err
 }
 
-// HoldFlushes keeps pending cells as they are.
-func (e *Engine) HoldFlushes() (release func()) {
-	e.pending.maintenance.Lock()
-	return e.pending.maintenance.Unlock
+// HoldMerges stops those that run in the background.
+func (e *Engine) HoldMerges() (release func()) {
+	e.collecting.Lock()
+	return e.collecting.Unlock
+}
+
+// RunsOf returns a table's.
+func (e *Engine) RunsOf(table string) runs.List {
+	t, _ := e.Table(table)
+	return e.runs.List(t.id)
+}
+
+// BlockKeys counts the keys of all blocks, and of their index and lists.
+func (e *Engine) BlockKeys() (n int) {
+	it, _ := e.db.NewIter(&pebble.IterOptions{LowerBound: appendTableID(nil, pendingID), UpperBound: appendTableID(nil, firstID)})
+	defer it.Close()
+	for it.First(); it.Valid(); it.Next() {
+		n++
+	}
+	return n
 }
 
 // ScratchFiles lists the scratch folder.
@@ -90,3 +108,22 @@ func (e *Engine) PinnedMemtables() int64 { return e.db.Metrics().MemTable.Zombie
 
 // Digest identifies what a write asks for.
 func (w *Write) Digest() [digestSize]byte { return w.digest() }
+
+// HoldsWritesBack reports whether writers must wait for Pebble.
+func (e *Engine) HoldsWritesBack() bool { return e.backlog.full() }
+
+// WriteFormat1 adds one to a column of some rows, as format 1 did: first as cells, and then in pending records.
+func (e *Engine) WriteFormat1(table string, cells []string, pending ...[]string) {
+	t, _ := e.Table(table)
+	one := appendStored(nil, datum.IntValue(1), 1000)
+	for _, row := range cells {
+		_ = e.db.Merge(appendCellKey(nil, t, row, &t.Families[0], "n"), one, pebble.NoSync)
+	}
+	for i, rows := range pending {
+		var record []byte
+		for _, row := range rows {
+			record = appendSized(appendSized(record, appendCellKey(nil, t, row, &t.Families[0], "n")), one)
+		}
+		_ = e.db.Set(binary.BigEndian.AppendUint64(appendTableID(nil, pendingID), uint64(i+1)), s2.Encode(nil, record), pebble.Sync)
+	}
+}

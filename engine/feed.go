@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -14,6 +15,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"counterd/base/fault"
+	"counterd/engine/scratch"
 )
 
 // ErrCursorLost is wrapped by the error for a position that the feed cannot go on from.
@@ -81,27 +83,73 @@ func (f *feed) size() uint64 {
 	return f.head.Load().written - trimmed
 }
 
-// append numbers a commit's changes, hands each chunk to write, and then has apply commit them.
-func (f *feed) append(changes *changeList, write func(key, chunk []byte), apply func() error) error {
-	if changes.seal(); len(changes.chunks) == 0 && changes.spilled == nil {
+// aheadKey, under metaID, is set while the feed ends in chunks whose commit is still to come. Its value is the key that they start from.
+const aheadKey = "feed-ahead"
+
+// appendToFeed numbers a write's changes, adds them to it, and then has apply commit it.
+func (e *Engine) appendToFeed(w *write, apply func() error) (err error) {
+	if w.changes.seal(); len(w.changes.chunks) == 0 && w.changes.spilled == nil {
 		return apply()
 	}
+	f := &e.feed
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	head := *f.head.Load()
-	err := changes.eachChunk(func(chunk []byte) {
-		head.Seq += chunkCount(chunk)
-		head.written += uint64(len(chunk)) + tableIDSize + 16
-		write(feedKey(head.Seq, head.written), chunk)
-	})
-	if err != nil {
-		return err
+	if w.changes.spilled != nil {
+		defer func() {
+			if err != nil {
+				err = errors.Join(err, e.dropFeedAhead())
+			}
+		}()
+		if err := e.writeFeedAhead(&head, w.changes.spilled); err != nil {
+			return err
+		}
+		_ = w.batch.Delete(rawKey(metaID, aheadKey), nil)
+	}
+	for i, chunk := range w.changes.chunks {
+		_ = w.batch.Set(head.advance(chunk), chunk, nil)
+		w.changes.chunks[i] = nil
 	}
 	if err := apply(); err != nil {
 		return err
 	}
 	f.moveTo(head)
 	return nil
+}
+
+// advance moves the head past a chunk, and returns the chunk's key.
+func (h *feedHead) advance(chunk []byte) []byte {
+	h.Seq += chunkCount(chunk)
+	h.written += uint64(len(chunk)) + tableIDSize + 16
+	return feedKey(h.Seq, h.written)
+}
+
+// writeFeedAhead stores chunks that are too many for one write.
+func (e *Engine) writeFeedAhead(head *feedHead, chunks *scratch.File) error {
+	err := e.db.Set(rawKey(metaID, aheadKey), feedKey(head.Seq+1, 0), pebble.NoSync)
+	r := chunks.Read(0)
+	for err == nil && r.Next() {
+		if err = e.admit(); err == nil {
+			err = e.db.Set(head.advance(r.Value), r.Value, pebble.NoSync)
+		}
+	}
+	return cmp.Or(err, r.Err)
+}
+
+// dropFeedAhead deletes the chunks of a commit that has failed.
+func (e *Engine) dropFeedAhead() error {
+	start, closer, err := e.db.Get(rawKey(metaID, aheadKey))
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer closer.Close()
+	batch := e.db.NewBatch()
+	defer batch.Close()
+	_, end := tableSpan(feedID)
+	_, _ = batch.DeleteRange(start, end, nil), batch.Delete(rawKey(metaID, aheadKey), nil)
+	return e.db.Apply(batch, pebble.NoSync)
 }
 
 func (f *feed) moveTo(head feedHead) {
@@ -201,7 +249,13 @@ func (v *View) FeedExtent() (oldest, newest FeedPosition, err error) {
 		return oldest, newest, err
 	}
 	oldest.Epoch, newest.Epoch = string(epoch), string(epoch)
-	it, err := v.iterate(tableSpan(feedID))
+	start, end := tableSpan(feedID)
+	if ahead, err := seekExact(v.it, rawKey(metaID, aheadKey)); err != nil {
+		return oldest, newest, err
+	} else if ahead != nil {
+		end = bytes.Clone(ahead)
+	}
+	it, err := v.iterate(start, end)
 	if err != nil {
 		return oldest, newest, err
 	}
@@ -232,16 +286,15 @@ func (v *View) Changes(pos FeedPosition, tables []string, visit func(*Change) bo
 	case pos.Seq < oldest.Seq:
 		return pos, false, fault.OutOfRange.Errorf("the cursor is at change %d but the feed now starts at %d: %w", pos.Seq, oldest.Seq+1, ErrCursorLost)
 	}
-	_, end := tableSpan(feedID)
-	it, err := v.iterate(feedKey(pos.Seq+1, 0), end)
+	it, err := v.iterate(feedKey(pos.Seq+1, 0), feedKey(newest.Seq+1, 0))
 	if err != nil {
 		return pos, false, err
 	}
-	var scratch []byte
+	var buffer []byte
 	for read, more := 0, it.First(); more && read < walkBytes; more = it.Next() {
 		last, _ := splitFeedKey(it.Key())
 		chunk := it.Value()
-		if pos.Seq, err = walkChunk(chunk, last, pos.Seq, tables, &scratch, visit); pos.Seq < last {
+		if pos.Seq, err = walkChunk(chunk, last, pos.Seq, tables, &buffer, visit); pos.Seq < last {
 			break
 		}
 		read += len(it.Key()) + len(chunk)

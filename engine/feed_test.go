@@ -53,12 +53,7 @@ func readFeed(e *engine.Engine, pos engine.FeedPosition, visit func(*engine.Chan
 }
 
 func commitRun(e *engine.Engine, rows int) error {
-	_, err := e.Commit(&engine.Batch{Owner: "us", Runs: []engine.Run{{Table: "rollup", Family: "c", Size: rows,
-		Cells: func(emit func([]byte, string, datum.Value)) {
-			for i := range rows {
-				emit(fmt.Appendf(nil, "%06d", i), "n", datum.IntValue(1))
-			}
-		}}}})
+	_, err := e.Commit(&engine.Batch{Owner: "us", Runs: []engine.Run{onesRun(rows)}})
 	return err
 }
 
@@ -156,7 +151,7 @@ func TestFeedIsInCommitOrderAndSurvivesPowerCuts(t *testing.T) {
 	for cut := range uint64(8) {
 		if cut%3 == 1 {
 			writing.Go(func() {
-				if err := errors.Join(commitRun(s.Engine, 10), commitRun(s.Engine, engine.BulkCells)); err != nil {
+				if err := errors.Join(commitRun(s.Engine, 10), commitRun(s.Engine, manyCells)); err != nil {
 					t.Error(err)
 				}
 			})

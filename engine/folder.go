@@ -9,6 +9,8 @@ import (
 	"strings"
 	"syscall"
 
+	"counterd/engine/runs"
+
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -59,7 +61,7 @@ func (e *Engine) openFolder() (err error) {
 	if err := e.loadWitness(); err != nil {
 		return err
 	}
-	// An older store is read as it is. From here on it may hold what an older counterd would misread.
+	// From here on an older store may hold what an older counterd would misread.
 	if !created && format < FormatVersion {
 		if err := writeFormat(e.opts.FS, e.path(newFormatFile)); err != nil {
 			return err
@@ -70,16 +72,21 @@ func (e *Engine) openFolder() (err error) {
 			return err
 		}
 	}
+	e.runs, err = runs.Open(e.db, e.stepSize())
 	err = errors.Join(
-		e.opts.FS.RemoveAll(e.path(scratchDir)),
-		e.opts.FS.MkdirAll(e.path(scratchDir), 0o700),
+		err,
+		e.opts.FS.RemoveAll(e.scratch.Path),
+		e.opts.FS.MkdirAll(e.scratch.Path, 0o700),
 		syncDir(e.opts.FS, e.dir),
 		e.loadClock(),
 		e.replayRedo(),
-		e.loadPending(),
 		e.loadCatalog(),
+		e.dropFeedAhead(),
 		e.loadFeed(),
 	)
+	if err == nil {
+		err = e.upgrade()
+	}
 	if corrupt := e.health.corrupt.Load(); err != nil && corrupt != nil {
 		return *corrupt // which says what to do
 	}
@@ -139,8 +146,4 @@ func syncDir(disk vfs.FS, path string) error {
 		return err
 	}
 	return errors.Join(dir.Sync(), dir.Close())
-}
-
-func (e *Engine) scratchPath(kind string) string {
-	return e.path(scratchDir, fmt.Sprintf("%s-%d", kind, e.scratchNames.Add(1)))
 }

@@ -23,8 +23,7 @@ const (
 	feedID     = 2
 	requestsID = 3
 	redoID     = 4
-	pendingID  = 5
-	firstID    = 16
+	firstID    = 16 // package runs has some of those before
 )
 
 func appendTableID(dst []byte, id uint32) []byte {

@@ -14,53 +14,32 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 )
 
-// LongView is a [View] for a reader of one table that may stay open for long, such
-// as one that waits for a slow client. An ordinary view pins the memtables of its
-// instant; this one reads a Pebble snapshot, which pins only disk. It costs a copy of
-// each cell. If the table has no owner, the view cannot read tables that have one.
-func (e *Engine) LongView(table string) (*View, error) {
-	v, err := e.openView(func() (iterator, error) { return e.snapshots.open(e.db.NewSnapshot(), pointReads, true), nil })
-	if err != nil {
-		return nil, err
-	}
-	if t := v.catalog.tables[table]; t != nil && t.Owner == "" {
-		v.pending, v.plainOnly = nil, true
-	}
-	return v, nil
+// LongView is a [View] that may stay open for long, such as one that waits for a slow
+// client. An ordinary view pins the memtables of its instant; this one reads a Pebble
+// snapshot, which pins only disk. It costs a copy of all that it reads.
+func (e *Engine) LongView() (*View, error) {
+	return e.openView(func() (iterator, error) { return e.snapshots.open(e.db.NewSnapshot(), pointReads, true), nil })
 }
 
-// ReservePending charges [Options.Pinned] for the pending runs that the view keeps in memory
-// even once they are flushed. Call it before waiting for long. Views that share runs share the charge.
-func (v *View) ReservePending(ctx context.Context) error {
-	share := v.e.opts.Pinned
-	if share == nil || v.reserved == len(v.pending) {
+// ReserveCursors charges [Options.Pinned] for the blocks that the view's cursors hold. Call it before waiting for long.
+func (v *View) ReserveCursors(ctx context.Context) error {
+	more := -v.reserved
+	for _, c := range v.cursors {
+		if c.moves != nil {
+			more += int64(c.memory())
+		}
+	}
+	if more <= 0 || v.e.opts.Pinned == nil {
 		return nil
 	}
 	waiting, cancel := context.WithTimeout(ctx, memory.Patience)
 	defer cancel()
-	for _, cells := range v.pending[v.reserved:] {
-		if cells.holders.Load() == 0 {
-			if share.Start(waiting, cells.memory()) != nil {
-				return cmp.Or(ctx.Err(), memory.ErrBusy)
-			}
-			share.Add(-cells.memory()) // another view may have become the first holder meanwhile
-		}
-		if v.reserved++; cells.holders.Add(1) == 1 {
-			share.Add(cells.memory())
-		}
+	if v.e.opts.Pinned.Start(waiting, more) != nil {
+		return cmp.Or(ctx.Err(), memory.ErrBusy)
 	}
+	v.reserved += more
 	return nil
 }
-
-func (v *View) releasePending() {
-	for _, cells := range v.pending[:v.reserved] {
-		if cells.holders.Add(-1) == 0 {
-			v.e.opts.Pinned.Add(-cells.memory())
-		}
-	}
-}
-
-func (p *pendingCells) memory() int64 { return int64(cap(p.data) + 4*cap(p.cells)) }
 
 // snapshotIters are the open iterators of long views.
 type snapshotIters struct {

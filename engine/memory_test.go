@@ -156,7 +156,7 @@ func TestLongViewsKeepTheirInstantButNoMemtables(t *testing.T) {
 		for _, row := range []string{"a", "b"} {
 			wantValues(t, s, "", []int64{int64(round + 1)}, addOp(row, "pv:a", 1))
 		}
-		v, err := s.LongView("hits")
+		v, err := s.LongView()
 		noError(t, err)
 		defer v.Close()
 		table, _ := v.Table("hits")
@@ -185,7 +185,7 @@ func TestLongViewsKeepTheirInstantButNoMemtables(t *testing.T) {
 // A spill's memory must grow neither with its cells nor with their changes in the feed.
 func TestSpillHoldsLittleMemory(t *testing.T) {
 	e := openOnDisk(t, 20<<20)
-	spill, before := e.NewSpill("us"), liveHeap()
+	spill, before := e.NewSpill(), liveHeap()
 	defer spill.Discard()
 	const adds, rows = 100, 10
 	for add := range uint64(adds) {

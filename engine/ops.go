@@ -11,6 +11,7 @@ import (
 	"counterd/base/clock"
 	"counterd/base/datum"
 	"counterd/base/fault"
+	"counterd/engine/runs"
 )
 
 // cellState is a cell as a commit sees it.
@@ -127,12 +128,12 @@ func (c *commit) runWrite(w *Write, earlier []Result, result *Result) (err error
 	if w.RequestID != "" {
 		receipt = c.nextSlot()
 	}
-	following, erased := c.slotOf[keys:], len(c.erased)
+	following, erased, deletes := c.slotOf[keys:], len(c.erased), len(c.deletes)
 	c.undo = c.undo[:0]
 	defer func() {
 		c.slotOf = following
 		if err != nil {
-			c.erased = c.erased[:erased]
+			c.erased, c.deletes = c.erased[:erased], c.deletes[:deletes]
 			for _, u := range slices.Backward(c.undo) {
 				u.slot.slotState = u.slotState
 			}
@@ -302,6 +303,10 @@ func (c *commit) read(key []byte) ([]byte, error) {
 
 func (c *commit) deleteSpan(op *Op) {
 	t := c.tableOf(op)
+	if t.inBlocks() {
+		c.deletes = append(c.deletes, rangeDelete{t, runs.Range{Start: []byte(op.Row), End: []byte(op.End)}})
+		return
+	}
 	erased := span{table: t, start: appendRowBound(nil, t.id, op.Row)}
 	switch op.Kind {
 	case OpDeleteRange:

@@ -19,12 +19,8 @@ import (
 // outside the Go heap, and so outside Go's memory limit, in a build with cgo.
 func PebbleMemory(memory int64) int64 { return memory * 7 / 10 }
 
-// The engine runs one compaction, and one writer of a large commit's files, for
-// so many bytes of [Options.Memory]. Each holds a few MiB of blocks and indexes.
-const (
-	compactionMemory = 20 << 20
-	fileWriterMemory = 8 << 20
-)
+// The engine runs one compaction for so many bytes of [Options.Memory]. Each holds a few MiB of blocks and indexes.
+const compactionMemory = 20 << 20
 
 const blockSize = 8 << 10
 
@@ -37,11 +33,11 @@ func (e *Engine) pebbleOptions() *pebble.Options {
 		// Memtables are charged to the cache.
 		CacheSize:                   PebbleMemory(e.opts.Memory),
 		MemTableSize:                uint64(min(e.opts.Memory/10, 64<<20)),
-		MemTableStopWritesThreshold: 4,
+		MemTableStopWritesThreshold: stopMemtables + 1,
 		// A deeper level 0 means fewer rewrites of scattered keys; bloom filters
 		// keep point reads cheap.
 		L0CompactionThreshold: 20,
-		L0StopWritesThreshold: 48,
+		L0StopWritesThreshold: 2 * stopDepth,
 		LBaseMaxBytes:         256 << 20,
 		CompactionConcurrencyRange: func() (int, int) {
 			return 1, max(1, min(cores.Count/2, int(e.opts.Memory/compactionMemory)))
@@ -53,7 +49,9 @@ func (e *Engine) pebbleOptions() *pebble.Options {
 		EventListener: &pebble.EventListener{
 			DataCorruption:  func(info pebble.DataCorruptionInfo) { e.setCorrupt(info.Details) },
 			BackgroundError: e.backgroundError,
-			FlushEnd:        func(pebble.FlushInfo) { signal(e.snapshots.flushed) },
+			FlushEnd:        func(pebble.FlushInfo) { signal(e.snapshots.flushed); signal(e.backlog.changed) },
+			WALCreated:      func(pebble.WALCreateInfo) { signal(e.backlog.changed) },
+			CompactionEnd:   func(pebble.CompactionInfo) { signal(e.backlog.changed) },
 		},
 	}
 	// Row blocks are a fifth cheaper than columnar ones to write and compact.

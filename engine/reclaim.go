@@ -33,6 +33,18 @@ func (s *sweeper) reclaim(ctx context.Context) {
 		default:
 		}
 	}
+	s.mu.Lock()
+	began, due := time.Now(), !time.Now().Before(s.blocksDue)
+	s.mu.Unlock()
+	if !due {
+		return
+	}
+	if err := s.e.runs.Reclaim(ctx); err != nil && ctx.Err() == nil {
+		s.e.opts.Logger.Error("cannot give back the space of deleted blocks", "error", err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.blocksDue = time.Now().Add(9 * time.Since(began))
 }
 
 // compactSwept compacts a table once sweeps have removed much of it, for no more

@@ -46,7 +46,7 @@ const (
 
 // deferCounters adds the commit's redo record to batch, if it should have one.
 func (c *commit) deferCounters(batch *pebble.Batch) {
-	deferrable := func(s *slot) bool { return s.dirty && s.kind == datum.KindInt && s.table.Owner == "" }
+	deferrable := func(s *slot) bool { return s.dirty && s.kind == datum.KindInt }
 	counters, size, hasDeferred, blocked := 0, 0, false, false
 	for i := range c.slots {
 		s := &c.slots[i]
@@ -57,7 +57,7 @@ func (c *commit) deferCounters(batch *pebble.Batch) {
 			hasDeferred, blocked = true, blocked || !deferrable(s)
 		}
 	}
-	if blocked || counters > maxDeferred || size > maxDeferredBytes || len(c.erased) > 0 || c.hasRuns() {
+	if blocked || counters > maxDeferred || size > maxDeferredBytes || len(c.erased) > 0 {
 		if hasDeferred {
 			c.e.writeBack()
 		}

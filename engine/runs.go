@@ -1,173 +1,127 @@
 package engine
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"slices"
 
-	"github.com/cockroachdb/pebble/v2"
-	"golang.org/x/sync/errgroup"
-
-	"counterd/base/cores"
-	"counterd/base/datum"
+	"counterd/base/block"
 	"counterd/base/fault"
+	"counterd/engine/runs"
 )
 
-// bulkCells is the size from which runs go straight into sorted files, and not
-// first through the log.
-const bulkCells = 16 << 10
+// Run is rows that are merged into an owned table. It takes no column locks
+// and reads nothing: merges commute, and only the owner writes there.
+type Run struct {
+	Table string
+	// Blocks are in order of row, and do not overlap.
+	Blocks []block.Encoded
+}
 
-// feedSpillSize is how much of the feed a commit through files keeps in memory.
-const feedSpillSize = 512 << 10
+func (r *Run) size() (bytes int) {
+	for _, b := range r.Blocks {
+		bytes += b.Size()
+	}
+	return bytes
+}
 
 func (b *Batch) hasRuns() bool { return len(b.Runs) > 0 || b.Spill != nil }
 
-// applyWithRuns hands Pebble the batch and the commit's runs as one.
-func (c *commit) applyWithRuns(batch *pebble.Batch) error {
-	if !c.hasRuns() {
-		return c.e.applyLogged(batch, &c.changes, c.publish)
+// inBlocks reports whether the table is stored as runs of blocks, and not as a key for each cell.
+func (t *Table) inBlocks() bool { return t.Owner != "" && t.id >= firstID }
+
+func (t *Table) takesRunsFrom(owner string) error {
+	if !t.inBlocks() {
+		return fault.Precondition.Errorf("table %q has no owner, so it takes no runs", t.Name)
 	}
-	cells := 0
-	for _, run := range c.Runs {
-		cells += run.Size
+	return t.writableBy(owner)
+}
+
+// rangeDelete is the rows of an owned table that a commit deletes.
+type rangeDelete struct {
+	table *Table
+	runs.Range
+}
+
+// edit returns what the commit changes of a table's runs.
+func (c *commit) edit(t *Table) *runs.Edit {
+	at := slices.IndexFunc(c.edits, func(edit runs.Edit) bool { return edit.Table == t.id })
+	if at < 0 {
+		at, c.edits = len(c.edits), append(c.edits, runs.Edit{Table: t.id})
 	}
-	if cells < bulkCells && c.Spill == nil {
-		if err := c.applyPending(batch, cells, c.e.pending.room); !errors.Is(err, errRunsTooLarge) {
+	return &c.edits[at]
+}
+
+// editRuns deletes the commit's ranges of owned tables, and then adds its runs.
+func (c *commit) editRuns() error {
+	if !c.hasRuns() && len(c.deletes) == 0 {
+		return nil
+	}
+	c.runs = c.e.runs.Writer(c.batch)
+	r := c.e.runs.Reader()
+	defer r.Close()
+	ranges := map[*Table][]runs.Range{}
+	for _, d := range c.deletes {
+		ranges[d.table] = append(ranges[d.table], d.Range)
+	}
+	for t := range ranges {
+		var err error
+		if c.edit(t).Changed, err = c.runs.Delete(r, c.e.runs.List(t.id), ranges[t]); err != nil {
 			return err
 		}
 	}
-	if len(c.erased) == 0 {
-		if entries, ok := sortedEntries(batch); ok {
-			return c.applyBulk(entries)
+	for i := range c.Runs {
+		if err := c.addRun(&c.Runs[i]); err != nil {
+			return err
 		}
 	}
-	if c.Spill != nil {
-		return errors.New("a batch with a spill cannot delete rows or ranges")
-	}
-	return c.applyPending(batch, cells, maxSegmentBytes)
+	return c.addSpill(r)
 }
 
-// runFamily returns the family for an owner's run, if the table takes it.
-func (t *Table) runFamily(name, owner string) (*Family, error) {
-	if t.Owner == "" {
-		return nil, fault.Precondition.Errorf("table %q has no owner, so it takes no runs", t.Name)
-	}
-	family, err := t.Family(name)
-	return family, errors.Join(err, t.writableBy(owner))
-}
-
-// emit encodes a run's cells. It hands each to write, and to addChange too if the table has a feed.
-func (c *commit) emit(run Run, write func(key, stored []byte), addChange func(table string, row []byte, family, qualifier string, v datum.Value)) error {
+// addRun puts a run in the commit's batch or, if that would be large, writes it ahead.
+func (c *commit) addRun(run *Run) (err error) {
 	t := c.gates.table(run.Table)
-	family, err := t.runFamily(run.Family, c.Owner)
-	if err != nil {
+	if err := t.takesRunsFrom(c.Owner); err != nil || len(run.Blocks) == 0 {
 		return err
 	}
-	var key []byte
-	stored := appendStored(nil, datum.Value{}, c.Time.Now)
-	header := len(stored)
-	run.Cells(func(row []byte, qualifier string, v datum.Value) {
-		key = appendCellKey(key[:0], t, row, family, qualifier)
-		stored[0] = byte(v.Kind)
-		stored = append(stored[:header], v.Data...)
-		write(key, stored)
-		if t.Feed {
-			addChange(t.Name, row, family.Name, qualifier, v)
-		}
-	})
-	return nil
-}
-
-// addMerge adds a change to the feed of a commit through files, which may be larger than memory.
-func (c *commit) addMerge(table string, row []byte, family, qualifier string, v datum.Value) {
-	if c.changes.addMerge(table, row, family, qualifier, v); c.changes.size > feedSpillSize {
-		c.changes.spill(c.e)
-	}
-}
-
-type entry struct {
-	key, value []byte
-	deleted    bool
-}
-
-// sortedEntries returns the last write to each key of a batch, unless the batch
-// deletes a range.
-func sortedEntries(batch *pebble.Batch) ([]entry, bool) {
-	var entries []entry
-	for reader := batch.Reader(); len(reader) > 0; {
-		kind, key, value, _, err := reader.Next()
-		if err != nil || kind == pebble.InternalKeyKindRangeDelete {
-			return nil, false
-		}
-		entries = append(entries, entry{key, value, kind == pebble.InternalKeyKindDelete})
-	}
-	slices.Reverse(entries)
-	slices.SortStableFunc(entries, func(a, b entry) int { return bytes.Compare(a.key, b.key) })
-	return slices.CompactFunc(entries, func(a, b entry) bool { return bytes.Equal(a.key, b.key) }), true
-}
-
-// applyBulk commits through sstables, which Pebble ingests in one step.
-func (c *commit) applyBulk(entries []entry) error {
-	files := bulkFiles{e: c.e}
-	defer files.discard()
-	defer c.changes.discard()
-	write := c.writeRuns
-	if c.Spill != nil {
-		write = c.writeSpill
-	}
-	if err := write(&files); err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		if entry.deleted {
-			files.delete(entry.key)
-		} else {
-			files.set(entry.key, entry.value)
+	var stored runs.Run
+	if c.batch.Len()+run.size() > c.e.stepSize()/2 {
+		stored, err = c.e.runs.Stage(run.Blocks, c.Time.Now, c.e.admit)
+		c.staged = append(c.staged, stored)
+	} else {
+		for _, encoded := range run.Blocks {
+			err = c.runs.Append(&stored, encoded, c.Time.Now)
 		}
 	}
-	if err := files.finish(); err != nil {
-		return err
-	}
-	return c.e.feed.append(&c.changes, files.set, func() error {
-		if err := files.finish(); err != nil {
-			return err
+	edit := c.edit(t)
+	edit.Added = append(edit.Added, stored)
+	var b block.Block
+	for i := 0; t.Feed && i < len(run.Blocks) && err == nil; i++ {
+		if err = b.Parse(run.Blocks[i].Main); err == nil {
+			b.Raw = run.Blocks[i].Raw
+			err = c.changes.addMerges(c.e, t, &b)
 		}
-		return c.e.log.apply(files.ingest, c.publish)
-	})
-}
-
-// RunWriters is how many runs of a large commit are written at once.
-var RunWriters = min(cores.Count, 4)
-
-func (c *commit) writeRuns(all *bulkFiles) error {
-	var fed, others []Run
-	for _, run := range c.Runs {
-		if c.gates.table(run.Table).Feed {
-			fed = append(fed, run)
-		} else {
-			others = append(others, run)
-		}
-	}
-	// With the largest first, the writers finish at about the same time.
-	slices.SortStableFunc(others, func(a, b Run) int { return b.Size - a.Size })
-	tasks := append([][]Run{fed}, slices.Collect(slices.Chunk(others, 1))...) // the feed takes changes in order
-	written := make([]bulkFiles, len(tasks))
-	var writers errgroup.Group
-	writers.SetLimit(RunWriters)
-	for i, runs := range tasks {
-		writers.Go(func() (err error) {
-			defer c.e.startFileWriter()()
-			files := bulkFiles{e: c.e}
-			for k := 0; k < len(runs) && err == nil; k++ {
-				err = errors.Join(c.emit(runs[k], files.merge, c.addMerge), files.finish())
-			}
-			written[i] = files
-			return err
-		})
-	}
-	err := writers.Wait()
-	for _, files := range written {
-		all.paths = append(all.paths, files.paths...)
 	}
 	return err
+}
+
+func (c *commit) addSpill(r *runs.Reader) (err error) {
+	for _, spilled := range c.Spill.all() {
+		t := c.gates.table(spilled.table)
+		if err := t.takesRunsFrom(c.Owner); err != nil {
+			return err
+		}
+		edit := c.edit(t)
+		for _, run := range spilled.runs {
+			run.Written = c.Time.Now
+			edit.Added = append(edit.Added, run)
+		}
+		if t.Feed {
+			r.EachBlock(spilled.runs, nil, nil, func(b *block.Block) bool {
+				err = errors.Join(err, c.changes.addMerges(c.e, t, b))
+				return err == nil
+			})
+		}
+	}
+	return cmp.Or(err, r.Err())
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -22,23 +23,19 @@ func TestSpilledBatchMatchesAMap(t *testing.T) {
 	someRuns := func() (runs []engine.Run) {
 		for _, prefix := range []string{"hour/", "day\x00\x01/", "m"} {
 			deltas := map[string]int64{}
-			for range 300 {
+			for range 500 {
 				deltas[prefix+strconv.FormatUint(uint64(random.IntN(100_000))*0x9e3779b97f4a7c15, 36)] = 1 + random.Int64N(9)
 			}
 			for row, delta := range deltas {
 				totals[row+" c:n"] += delta
 			}
 			for _, table := range []string{"rollup", "other"} {
-				run := runOf(table, deltas)
-				if prefix != "m" { // which then sorts first, though its rows come last
-					run.Prefix = prefix
-				}
-				runs = append(runs, run)
+				runs = append(runs, runOf(table, deltas))
 			}
 		}
 		return runs
 	}
-	spill := s.NewSpill("us")
+	spill := s.NewSpill()
 	var adding sync.WaitGroup
 	for range 60 {
 		runs := someRuns()
@@ -61,7 +58,9 @@ func TestSpilledBatchMatchesAMap(t *testing.T) {
 		noError(t, err)
 		changes := map[string]string{}
 		_, err = readFeed(s.Engine, start, func(c *engine.Change) {
-			changes[fmt.Sprintf("%s %s:%s", c.Row, c.Family, c.Qualifier)] += c.Value.String()
+			cell := fmt.Sprintf("%s %s:%s", c.Row, c.Family, c.Qualifier)
+			before, _ := strconv.ParseInt(changes[cell], 10, 64)
+			changes[cell] = fmt.Sprint(before + c.Value.Int())
 		}, "rollup")
 		noError(t, err)
 		for name, got := range map[string]map[string]string{"rollup": s.Cells("rollup"), "other": s.Cells("other"), "the feed": changes} {
@@ -71,21 +70,17 @@ func TestSpilledBatchMatchesAMap(t *testing.T) {
 		}
 	}
 
-	setFamily := func(name string) {
-		noError(t, s.AlterTable("other", func(spec *engine.TableSpec) error { spec.Families[0].Name = name; return nil }))
+	// This fails last of all, once the feed has been written ahead.
+	misfit := enginetest.Run("other", "n", 1, map[string]int64{"a/b": 1})
+	if _, err := s.Commit(&engine.Batch{Owner: "us", Spill: spill, Runs: append(slices.Clip(batch.Runs), misfit)}); err == nil {
+		t.Fatal("rows of another shape were taken")
 	}
-	batch.Runs = append(batch.Runs, engine.Run{Table: "rollup", Family: "none"})
-	if _, err := s.Commit(batch); err == nil {
-		t.Fatal("a run of no family was taken")
-	}
-	batch.Runs = batch.Runs[:len(batch.Runs)-1]
-	setFamily("d") // fails a commit after it has written the first table
-	if _, err := s.Commit(&engine.Batch{Owner: "us", Spill: spill}); err == nil {
-		t.Fatal("the cells of a dropped family were taken")
-	}
-	setFamily("c")
 	check(s, nil, "")
-	check(s.PowerCut(1), nil, "")
+	after := s.PowerCut(1)
+	check(after, nil, "")
+	if noError(t, after.MergeAll()); after.BlockKeys() > 0 {
+		t.Errorf("%d keys of the spill outlive a power cut", after.BlockKeys())
+	}
 
 	_, err := s.Commit(batch)
 	noError(t, err)
@@ -106,7 +101,7 @@ func TestSpilledBatchMatchesAMap(t *testing.T) {
 func TestSpillIsRefusedOnAFullDisk(t *testing.T) {
 	s := openOwned(t, "rollup")
 	s.SetDiskLow(true)
-	if err := s.NewSpill("us").Add([]engine.Run{runOf("rollup", map[string]int64{"r": 1})}); fault.KindOf(err) != fault.Unavailable {
+	if err := s.NewSpill().Add([]engine.Run{runOf("rollup", map[string]int64{"r": 1})}); fault.KindOf(err) != fault.Unavailable {
 		t.Errorf("got %v", err)
 	}
 }

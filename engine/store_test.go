@@ -114,8 +114,7 @@ func TestOwnedTableRefusesOthersAndNeverWraps(t *testing.T) {
 		t.Errorf("a truncate gives %v", err)
 	}
 	for range 2 {
-		_, err := s.Commit(&engine.Batch{Owner: "us", Runs: []engine.Run{{Table: "rollup", Family: "c", Size: 1,
-			Cells: func(emit func([]byte, string, datum.Value)) { emit([]byte("r"), "n", datum.IntValue(math.MaxInt64)) }}}})
+		_, err := s.Commit(&engine.Batch{Owner: "us", Runs: []engine.Run{runOf("rollup", map[string]int64{"r": math.MaxInt64})}})
 		noError(t, err)
 	}
 	if got := s.Cells("rollup")["r c:n"]; got != "overflow" {
@@ -161,7 +160,9 @@ func TestDamagedFileIsReportedNotServed(t *testing.T) {
 	e, err := openDir(dir)
 	noError(t, err)
 	noError(t, e.CreateTable(engine.TableSpec{Name: "rollup", Owner: "us", Families: []engine.Family{{Name: "c"}}}))
-	_, err = e.Commit(&engine.Batch{Owner: "us", Runs: []engine.Run{onesRun(engine.BulkCells)}})
+	_, err = e.Commit(&engine.Batch{Owner: "us", Runs: []engine.Run{onesRun(manyCells)}})
+	noError(t, err)
+	_, err = e.Checkpoint() // which flushes
 	noError(t, err)
 	noError(t, e.Close())
 	files, _ := filepath.Glob(filepath.Join(dir, "store", "*.sst"))

@@ -29,6 +29,8 @@ type sweeper struct {
 	// mu is held to sweep a part of a table. It comes before all other locks.
 	mu       sync.Mutex
 	requests tableSweep
+	// blocksDue is when deleted blocks may next be compacted.
+	blocksDue time.Time
 }
 
 // tableSweep is the sweeper's state for one table.
@@ -264,7 +266,7 @@ func (s *sweeper) sweepPart(sweep *tableSweep) error {
 	if current, _ := s.e.Table(t.Name); t != requests && !t.sameCells(current) {
 		return fault.Unavailable.Errorf("table %q changed during the sweep", t.Name)
 	}
-	err = s.e.applyLogged(orphans, new(changeList), nil)
+	err = s.e.apply(&write{batch: orphans}, nil)
 	if len(expiry.Ops) > 0 {
 		_, commitErr := s.e.Commit(&Batch{Async: true, Writes: []Write{expiry}})
 		err = errors.Join(err, commitErr)

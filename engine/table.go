@@ -37,7 +37,8 @@ type TableSpec struct {
 	// which hides it from users.
 	Name     string
 	Families []Family
-	// Owner, if set, is the only writer, in words for an error: `stream "ads"`.
+	// Owner, if set, is the only writer, in words for an error: `stream "ads"`. Such a
+	// table has one family, is written in [Run]s, and is stored in blocks of columns.
 	Owner string
 	// Feed records the table's changes in the change feed.
 	Feed bool
@@ -67,6 +68,8 @@ type tableGate struct {
 	deletes uint64
 
 	sweep tableSweep
+	// merging is held for a step of a merge, before the gate.
+	merging sync.Mutex
 }
 
 // ID identifies the table's contents: a truncate or a replace gives a new one,
@@ -114,6 +117,9 @@ func (s TableSpec) Check() error {
 	}
 	if len(s.Families) == 0 || len(s.Families) > MaxFamilies {
 		return fault.Invalid.Errorf("table %q needs from 1 to %d families, not %d", s.Name, MaxFamilies, len(s.Families))
+	}
+	if s.Owner != "" && (len(s.Families) > 1 || s.Families[0].TTL != 0) {
+		return fault.Invalid.Errorf("table %q has an owner, so it has one family and no TTL", s.Name)
 	}
 	for i, f := range s.Families {
 		switch {

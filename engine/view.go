@@ -3,35 +3,26 @@ package engine
 import (
 	"bytes"
 	"errors"
-	"fmt"
+	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
 
 	"counterd/base/clock"
 	"counterd/base/datum"
+	"counterd/engine/runs"
+	"counterd/engine/scratch"
 )
 
 // iterator is what a view needs of [pebble.Iterator].
 type iterator interface {
-	cellIterator
-	SeekPrefixGE(key []byte) bool
-	Valid() bool
-	Value() []byte
-}
-
-// cellIterator is what a cursor needs of it.
-type cellIterator interface {
+	runs.Iterator
 	First() bool
 	Last() bool
 	Next() bool
 	Prev() bool
-	SeekGE(key []byte) bool
-	SeekLT(key []byte) bool
 	SetBounds(start, end []byte)
-	Key() []byte
-	ValueAndErr() ([]byte, error)
-	Error() error
-	Close() error
+	Valid() bool
+	Value() []byte
 }
 
 // pointReads uses bloom filters on every level, which Pebble's Get does not.
@@ -50,16 +41,20 @@ func seekExact(it iterator, key []byte) ([]byte, error) {
 type View struct {
 	e       *Engine
 	catalog *catalog
+	now     clock.Reading
 	it      iterator
-	pending []*pendingCells
-	// reserved is how many of those it holds; see [View.ReservePending].
-	reserved int
-	// plainOnly is set if the view has dropped its pending runs.
-	plainOnly bool
-	merger    cellMerger
-	now       clock.Reading
-	key       []byte
-	cursors   []*Cursor
+	// cloning is held to copy it, which the readers of runs may do at once.
+	cloning sync.Mutex
+	cursors []*Cursor
+	// reserved is what it has been charged; see [View.ReserveCursors].
+	reserved int64
+
+	// These serve Get. list is that of the table listed.
+	points runs.Reader
+	listed *Table
+	list   runs.List
+	total  datum.Total
+	buffer []byte
 }
 
 // View returns the store as it is now. It includes every commit that has returned.
@@ -76,9 +71,8 @@ func (e *Engine) openView(open func() (iterator, error)) (*View, error) {
 	seqNum := e.log.issued.Load()
 	e.writeBackLocked()
 	it, err := open()
-	pending := e.pending.current()
 	e.log.order.Unlock()
-	v := &View{e: e, catalog: e.catalog.Load(), it: it, pending: pending, now: e.clock.Read()}
+	v := &View{e: e, catalog: e.catalog.Load(), it: it, now: e.clock.Read()}
 	e.schema.RUnlock()
 	if err != nil {
 		e.users.Done()
@@ -96,11 +90,16 @@ func (v *View) Close() {
 	for _, c := range v.cursors {
 		c.Close()
 	}
+	v.points.Close()
 	_ = v.it.Close()
-	v.it = nil
-	v.releasePending()
+	if v.it = nil; v.reserved > 0 {
+		v.e.opts.Pinned.Add(-v.reserved)
+	}
 	v.e.users.Done()
 }
+
+// Scratch returns the store's folder for what does not fit in memory.
+func (v *View) Scratch() *scratch.Dir { return &v.e.scratch }
 
 // Time returns the view's instant.
 func (v *View) Time() clock.Reading { return v.now }
@@ -111,24 +110,16 @@ func (v *View) Table(name string) (*Table, error) { return v.catalog.table(name)
 // Tables returns all tables in order of name, hidden ones too.
 func (v *View) Tables() []*Table { return v.catalog.sorted() }
 
-func (v *View) canRead(t *Table) error {
-	if v.plainOnly && t.Owner != "" {
-		return fmt.Errorf("a long view of a plain table cannot read %q, which has an owner", t.Name)
-	}
-	return t.Usable()
-}
-
 // Get returns a cell's value and the time of its last write. The value has no
 // kind if there is no such cell, and is valid until the view's next read.
 func (v *View) Get(t *Table, row string, f *Family, qualifier string) (value datum.Value, written int64, err error) {
-	if err := v.canRead(t); err != nil {
+	if err := t.Usable(); err != nil {
 		return datum.Value{}, 0, err
+	} else if t.inBlocks() {
+		return v.getFromRuns(t, row, qualifier)
 	}
-	v.key = appendCellKey(v.key[:0], t, row, f, qualifier)
-	stored, err := seekExact(v.it, v.key)
-	if t.Owner != "" && err == nil {
-		stored = v.withPending(v.key, stored)
-	}
+	v.buffer = appendCellKey(v.buffer[:0], t, row, f, qualifier)
+	stored, err := seekExact(v.it, v.buffer)
 	if stored == nil {
 		return datum.Value{}, 0, err
 	}
@@ -138,23 +129,44 @@ func (v *View) Get(t *Table, row string, f *Family, qualifier string) (value dat
 	return value, written, nil
 }
 
-// withPending folds a key's pending operands into its stored value, which may be nil.
-func (v *View) withPending(key, stored []byte) []byte {
-	for _, p := range v.pending {
-		if at := p.search(key); at < len(p.cells) {
-			if found, operand := p.cell(at); bytes.Equal(found, key) {
-				v.merger.fold(operand)
-			}
+func (v *View) getFromRuns(t *Table, row, qualifier string) (value datum.Value, written int64, err error) {
+	list := v.listOf(t)
+	v.total.Reset()
+	v.buffer = append(v.buffer[:0], row...)
+	written = v.points.Get(list, v.buffer, qualifier, &v.total)
+	v.buffer = v.total.AppendData(v.buffer[:0])
+	return datum.Value{Kind: v.total.Kind, Data: v.buffer}, written, v.points.Err()
+}
+
+// borrowed is an iterator that another closes.
+type borrowed struct{ iterator }
+
+func (borrowed) Close() error { return nil }
+
+func (v *View) listOf(t *Table) runs.List {
+	if v.points.Open == nil {
+		v.points.Open = func() (runs.Iterator, error) {
+			v.points.Open = v.clone
+			return borrowed{v.it}, nil
 		}
 	}
-	if v.merger.total.Kind == 0 {
-		return stored
+	if v.listed != t {
+		v.listed, v.list = t, v.points.List(t.id)
 	}
-	if stored != nil {
-		v.merger.fold(stored)
-	}
-	return v.merger.result()
+	return v.list
 }
+
+func (v *View) clone() (runs.Iterator, error) { return v.iterate(nil, nil) }
+
+// Runs returns those of an owned table, and a reader that the caller must close before the view.
+// Several such readers may be used at once, while the view is used for nothing else.
+func (v *View) Runs(t *Table) (*runs.Reader, runs.List) {
+	r := v.RunReader()
+	return r, r.List(t.id)
+}
+
+// RunReader returns another reader, as [View.Runs] does.
+func (v *View) RunReader() *runs.Reader { return &runs.Reader{Open: v.clone} }
 
 // State returns a copy of a state record, or nil.
 func (v *View) State(key string) ([]byte, error) {
@@ -180,5 +192,7 @@ func (v *View) iterate(start, end []byte) (iterator, error) {
 	if long, isLong := v.it.(*snapshotIter); isLong {
 		return long.within(start, end), nil
 	}
-	return v.it.(*pebble.Iterator).Clone(pebble.CloneOptions{IterOptions: &pebble.IterOptions{LowerBound: start, UpperBound: end}})
+	v.cloning.Lock()
+	defer v.cloning.Unlock()
+	return v.it.(*pebble.Iterator).Clone(pebble.CloneOptions{IterOptions: &pebble.IterOptions{LowerBound: start, UpperBound: end, UseL6Filters: true}})
 }

@@ -231,7 +231,10 @@ func (s *Stream) commit(b *batch) error {
 	start, before := time.Now(), s.stored.Load()
 	commit := &engine.Batch{Owner: owned.Owner(s.name), Expect: before.expect()}
 	if s.writer != nil {
-		commit.Runs, commit.Spill = s.writer.Runs(b.idle)
+		var err error
+		if commit.Runs, commit.Spill, err = s.writer.Runs(b.idle); err != nil {
+			return err
+		}
 	}
 	for i := range b.records {
 		commit.Writes = append(commit.Writes, b.records[i].write)

@@ -60,7 +60,7 @@ func TestIDsOfAClockThatWasAheadAreKeptForAWindowAndThenDropped(t *testing.T) {
 	wantCells(t, rig, "pages", map[string]string{"total/a c:n": "5"})
 	stored := 0
 	for _, table := range idTables(rig) {
-		stored += len(rig.Cells(table))
+		stored += len(rig.Cells(table)) / 2 // a use and an arrival
 	}
 	if stored > 2 {
 		t.Errorf("%d ids are stored in %v", stored, idTables(rig))

@@ -205,14 +205,14 @@ func TestOldIDsAreDropped(t *testing.T) {
 		rig.Send("s", rig.Chunk("t/0", day, fmt.Sprintf(`{"id":%d}`, day)))
 		rig.Advance(rules.DefaultIDWindow + 5*time.Minute)
 	}
-	marks := 0
+	ids := 0
 	for _, table := range rig.Tables() {
 		if strings.HasPrefix(table.Name, "ids/") {
-			marks += len(rig.Cells(table.Name))
+			ids += len(rig.Cells(table.Name)) / 2 // a use and an arrival
 		}
 	}
-	if marks > 2 {
-		t.Errorf("%d marks are stored", marks)
+	if ids > 2 {
+		t.Errorf("%d ids are stored", ids)
 	}
 }
 

@@ -1,6 +1,7 @@
 package datum
 
 import (
+	"bytes"
 	"math"
 	"math/rand/v2"
 	"testing"
@@ -55,7 +56,7 @@ func TestMergeAndAddAgree(t *testing.T) {
 		for split := range len(c.values) + 1 {
 			total := totalOf(c.values[:split])
 			total.Add(totalOf(c.values[split:]))
-			if got := (Value{total.Kind, total.AppendData(nil)}); !got.Equal(c.want) {
+			if got := (Value{total.Kind, total.AppendData(nil)}); got.Kind != c.want.Kind || !bytes.Equal(got.Data, c.want.Data) {
 				t.Errorf("%s, split at %d: got %s %v, want %v", name, split, got.Kind, got, c.want)
 			}
 		}

@@ -2,7 +2,6 @@
 package datum
 
 import (
-	"bytes"
 	"encoding/base64"
 	"encoding/binary"
 	"math"
@@ -114,11 +113,6 @@ func (v Value) Number() decimal.Number { return decimal.Decode(v.Data) }
 func (v Value) Uniques() (n int64, estimated bool) {
 	n, estimated, _ = unique.Count(v.Data) // Pebble's checksums have verified the bytes
 	return n, estimated
-}
-
-// Equal reports whether v and other are the same value, even if one is in a form that is no longer written.
-func (v Value) Equal(other Value) bool {
-	return v.Kind == other.Kind && (bytes.Equal(v.Data, other.Data) || v.Kind == KindUnique && unique.Equal(v.Data, other.Data))
 }
 
 // IsCounter reports whether increments can add to the value: an int64, or eight raw bytes as in HBase.

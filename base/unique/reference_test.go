@@ -108,8 +108,9 @@ func TestAnyRouteGivesTheReferenceCount(t *testing.T) {
 		if !bytes.Equal(reused.Encode([]byte("x"))[1:], encoded) {
 			t.Fatalf("seed %d: the encoding depends on the route", seed)
 		}
-		if !Equal(encoded, referenceForm) || Equal(encoded, setOf(0, 700).Encode(nil)) {
-			t.Fatalf("seed %d: Equal is wrong", seed)
+		var upgraded Set
+		if mustMerge(t, &upgraded, referenceForm); !bytes.Equal(upgraded.Encode(nil), encoded) {
+			t.Fatalf("seed %d: the old form is not encoded as its members are", seed)
 		}
 		var decoded Set
 		mustMerge(t, &decoded, encoded)

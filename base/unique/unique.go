@@ -6,7 +6,6 @@
 package unique
 
 import (
-	"bytes"
 	"errors"
 
 	"github.com/zeebo/xxh3"
@@ -154,10 +153,4 @@ func countSketch(encoded []byte) (n int64, estimated bool, err error) {
 	}
 	n, estimated = s.Count()
 	return n, estimated, nil
-}
-
-// Equal reports whether two encodings are of the same set. Their bytes may differ if one has the old form.
-func Equal(a, b []byte) bool {
-	var x, y Set
-	return x.Merge(a) == nil && y.Merge(b) == nil && bytes.Equal(x.Encode(nil), y.Encode(nil))
 }

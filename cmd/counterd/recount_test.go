@@ -16,6 +16,7 @@ import (
 	rpc "counterd/api/counterd/v1/counterdv1connect"
 	"counterd/counters/owned"
 	"counterd/engine"
+	"counterd/engine/enginetest"
 	"counterd/internal/broker/embedded"
 	"counterd/internal/client"
 	"counterd/internal/server/servertest"
@@ -53,8 +54,8 @@ func TestAuditAndRecountOfImportedFiles(t *testing.T) {
 	s.Stop()
 	e, err := engine.Open(s.Options.DataDir, engine.Options{MinFreeDisk: 1})
 	if err == nil {
-		_, err = e.Commit(&engine.Batch{Owner: owned.Owner("shop"), Writes: []engine.Write{{Ops: []engine.Op{
-			{Table: "sales", Row: "day/2025-03-01/tea", Family: owned.Family, Qualifier: "orders", Delta: 1}}}}})
+		run := enginetest.Run("sales", "orders", 1, map[string]int64{"day/2025-03-01/tea": 1})
+		_, err = e.Commit(&engine.Batch{Owner: owned.Owner("shop"), Runs: []engine.Run{run}})
 	}
 	if err != nil || e.Close() != nil {
 		t.Fatal("cannot plant a cell: ", err)

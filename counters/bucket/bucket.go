@@ -7,7 +7,6 @@ package bucket
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 )
 
@@ -166,24 +165,30 @@ func (c Calendar) ParseName(size Size, row string) (start int64, ok bool) {
 		return 0, false
 	}
 	name := row[:NameLen(size)]
-	field := func(from, to int) int {
-		at := len(Names[size]) + 1
-		n, _ := strconv.Atoi(name[at+from : at+to]) // formatting the name again catches any error
+	var formatted [32]byte
+	start = c.StartOf(size, append(formatted[:0], name...))
+	return start, string(c.AppendName(formatted[:0], size, c.Floor(size, start))) == name
+}
+
+// StartOf is ParseName for a row that is known to start with a name.
+func (c Calendar) StartOf(size Size, row []byte) int64 {
+	if size == Total {
+		return Dawn
+	}
+	field := func(from, to int) (n int) {
+		for _, digit := range row[len(Names[size])+1:][from:to] {
+			n = 10*n + int(digit-'0')
+		}
 		return n
 	}
 	switch size {
-	case Total:
-		start = Dawn
 	case Month:
-		start = c.Midnight(field(0, 4), time.Month(field(5, 7)), 1)
+		return c.Midnight(field(0, 4), time.Month(field(5, 7)), 1)
 	case Week: // 4 January is always in week 1
 		weekday := time.Date(field(0, 4), 1, 4, 0, 0, 0, 0, time.UTC).Weekday()
-		start = c.Midnight(field(0, 4), 1, 4-(int(weekday)+6)%7+7*(field(6, 8)-1))
+		return c.Midnight(field(0, 4), 1, 4-(int(weekday)+6)%7+7*(field(6, 8)-1))
 	case Day:
-		start = c.Midnight(field(0, 4), time.Month(field(5, 7)), field(8, 10))
-	default:
-		start = time.Date(field(0, 4), time.Month(field(5, 7)), field(8, 10), field(11, 13), field(14, 16), 0, 0, time.UTC).Unix()
+		return c.Midnight(field(0, 4), time.Month(field(5, 7)), field(8, 10))
 	}
-	var formatted [32]byte
-	return start, string(c.AppendName(formatted[:0], size, c.Floor(size, start))) == name
+	return time.Date(field(0, 4), time.Month(field(5, 7)), field(8, 10), field(11, 13), field(14, 16), 0, 0, time.UTC).Unix()
 }

@@ -127,3 +127,12 @@ func (t *Tally) AddTo(c Counts) Counts {
 	}
 	return c
 }
+
+// Cells returns the counts by the row and the qualifier that they are stored in.
+func (c Counts) Cells() map[[2]string]int64 {
+	cells := make(map[[2]string]int64, len(c))
+	for key, n := range c {
+		cells[[2]string{string(key.Row()), key.Qualifier()}] = n
+	}
+	return cells
+}

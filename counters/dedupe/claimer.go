@@ -1,6 +1,7 @@
 package dedupe
 
 import (
+	"counterd/base/block"
 	"counterd/base/clock"
 	"counterd/counters/event"
 	"counterd/counters/owned"
@@ -58,14 +59,16 @@ func (c *Claimer) Rest() {
 func (c *Claimer) Reset() { c.Verdicts, c.size = nil, 0 }
 
 // LateClaims claims ids for events that a recount takes, though they were first rejected.
-// The stream must be paused from the first call until Ops are committed.
+// The stream must be paused from the first call until their Batch is committed.
 type LateClaims struct {
 	set    *Set
 	now    clock.Reading
 	lookup idLookup
 	taken  map[event.ID]bool
-	// Ops store the claims and the new verdicts.
-	Ops []engine.Op
+	uses   []idUse
+	// deletes remove the old verdicts, and duplicates are the new.
+	deletes    []engine.Op
+	duplicates []Noted
 }
 
 // NewLateClaims returns claims that the caller must Close.
@@ -84,19 +87,24 @@ func (c *LateClaims) Claim(from event.Origin, at Place, record *event.Record, co
 		return false, err
 	}
 	first = !repeated && !counted && !c.taken[at.ID]
-	if table := owned.DuplicatesTable(c.set.stream); from.Reader != "" {
-		if c.add(engine.OpDeleteCell, table, at.Row(from), Unchecked); !first {
-			c.add(engine.OpPut, table, at.Row(from), Duplicate)
-		}
+	if row := string(at.Row(from)); from.Reader != "" {
+		c.deletes = append(c.deletes, engine.Op{Kind: engine.OpDeleteRange, Table: owned.DuplicatesTable(c.set.stream), Row: row, End: row + "\x00"})
 	}
-	if first {
-		c.taken[at.ID] = true
-		c.add(engine.OpAdd, c.set.newestTable(), at.ID.Append(nil), "") // of zero
-		c.add(engine.OpPut, c.set.newestTable(), appendUseRow(nil, at.ID, use.time), "")
+	if use.further = true; first {
+		c.taken[at.ID], c.uses = true, append(c.uses, use)
+	} else {
+		c.duplicates = append(c.duplicates, Noted{from, at, Duplicate})
 	}
 	return first, nil
 }
 
-func (c *LateClaims) add(kind engine.OpKind, table string, row []byte, qualifier Verdict) {
-	c.Ops = append(c.Ops, engine.Op{Kind: kind, Table: table, Row: string(row), Family: owned.Family, Qualifier: string(qualifier), Value: one})
+// Batch returns the one that stores the claims and the new verdicts.
+func (c *LateClaims) Batch() (*engine.Batch, error) {
+	uses, err := block.Build(func(out *block.Builder) { new(useWriter).add(out, c.uses, c.now.Now) })
+	if err != nil {
+		return nil, err
+	}
+	verdicts, err := block.Build(func(out *block.Builder) { addVerdicts(out, c.duplicates) })
+	return &engine.Batch{Owner: owned.Owner(c.set.stream), Writes: owned.Writes(c.deletes),
+		Runs: []engine.Run{{Table: c.set.Table(), Blocks: uses}, {Table: owned.DuplicatesTable(c.set.stream), Blocks: verdicts}}}, err
 }

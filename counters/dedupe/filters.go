@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"counterd/base/block"
 	"counterd/base/cores"
 	"counterd/base/memory"
 	"counterd/counters/event"
@@ -37,7 +38,8 @@ func (f *Filters) Size() int64 { return f.memory.Used() }
 const (
 	leastFilterSize = bloomBlockSize << idShardBits
 	// A filter grows once it has under fullBytes for each id, to roomyBytes, so it is seldom rebuilt.
-	fullBytes, roomyBytes = 2, 64
+	// While calls wait for memory it gives back all but tightBytes.
+	fullBytes, tightBytes, roomyBytes = 2, 3, 64
 	// warmUp is the longest that claims wait for the first filter. That is over sooner than looking each id up beside it.
 	warmUp = 3 * time.Second
 )
@@ -99,7 +101,11 @@ func (f *filter) addIDs(n int64) {
 func (f *filter) wantedSize() (wanted int64, resize bool) {
 	ids, size := max(f.ids.Load(), 0), f.size.Load()
 	fair := int64(float64(f.all.most) * float64(ids) / float64(max(f.all.ids.Load(), ids, 1)))
-	wanted = max(min(ids*roomyBytes, fair)/leastFilterSize, 1) * leastFilterSize
+	roomy := ids * roomyBytes
+	if f.all.memory.Budget().Contended() {
+		roomy = ids * tightBytes
+	}
+	wanted = max(min(roomy, fair)/leastFilterSize, 1) * leastFilterSize
 	return wanted, size < ids*fullBytes && wanted > size*5/4 || size > wanted*3/2
 }
 
@@ -188,16 +194,17 @@ func (s *Set) eachStored(ctx context.Context, start, end int, visit func(event.I
 	}
 	defer v.Close()
 	for _, t := range idTables(v.Tables(), s.stream) {
-		cursor, err := v.Cursor(t)
-		if err != nil {
-			return err
-		}
-		cursor.Within([]byte{byte(start)}, []byte(engine.PrefixEnd(string([]byte{byte(end - 1)}))))
-		for n, more := 0, cursor.First(); more && (n%4096 != 0 || ctx.Err() == nil); n, more = n+1, cursor.Next() {
-			visit(event.ParseID(cursor.Row))
-		}
-		if err := cmp.Or(cursor.Err(), ctx.Err()); err != nil {
-			return err
+		reader, list := v.Runs(t)
+		reader.EachBlock(list, []byte{byte(start)}, []byte(engine.PrefixEnd(string([]byte{byte(end - 1)}))), func(b *block.Block) bool {
+			for row := range b.Rows {
+				if id := b.Fields[0].Piece(row); start <= int(id[0]) && int(id[0]) < end {
+					visit(event.ParseID(id))
+				}
+			}
+			return ctx.Err() == nil
+		})
+		if reader.Close(); reader.Err() != nil || ctx.Err() != nil {
+			return cmp.Or(reader.Err(), ctx.Err())
 		}
 	}
 	return nil

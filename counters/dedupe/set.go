@@ -6,49 +6,20 @@ package dedupe
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"slices"
 	"sync"
 	"sync/atomic"
 
+	"counterd/base/block"
 	"counterd/base/clock"
-	"counterd/base/datum"
-	"counterd/base/radix"
+	"counterd/base/decimal"
 	"counterd/counters/event"
-	"counterd/counters/owned"
 	"counterd/engine"
 )
 
 // ClaimSize is the memory that an id needs until it is committed.
 const ClaimSize = 56
-
-// idUse is an event that was counted under an id.
-//
-// In a table, the row of an id's first use is the id, and its value is the time.
-// Most ids have no other, so one point read settles them. Each further use has
-// the row id | time (8), and adds zero to the id's own row so that it is found.
-type idUse struct {
-	// time is the timestamp of its Kafka record or, without one, minus when it arrived.
-	time int64
-	hi   uint64
-	lo   uint32
-	// further is set unless it is the first use that is stored.
-	further bool
-}
-
-func newIDUse(id event.ID, from event.Origin, record *event.Record, now *clock.Reading) idUse {
-	if sent, dated := from.Sent(record, now); dated {
-		return idUse{time: sent, hi: id.Hi, lo: id.Lo}
-	}
-	return idUse{time: -now.Now, hi: id.Hi, lo: id.Lo}
-}
-
-func (u idUse) id() event.ID { return event.ID{Hi: u.hi, Lo: u.lo} }
-
-func appendUseRow(dst []byte, id event.ID, time int64) []byte {
-	return binary.BigEndian.AppendUint64(id.Append(dst), uint64(time))
-}
 
 // Set knows the ids that a stream has counted within its window.
 //
@@ -147,16 +118,21 @@ func (s *Set) repeatsStored(use *idUse, now *clock.Reading, l *idLookup) (repeat
 	}
 	for i, t := range slices.Backward(l.tables) {
 		l.scratch = use.id().Append(l.scratch[:0])
-		value, arrived, err := l.view.Get(t, string(l.scratch), &t.Families[0], "")
+		value, _, err := l.view.Get(t, string(l.scratch), &t.Families[0], "")
 		if err != nil {
 			return false, err
 		} else if value.Kind == 0 {
 			continue
 		}
 		use.further = true
-		first := value.Int()
-		if 0 < first && first < 1<<32 { // format 1 kept only the arrival
-			first = -arrived
+		first, arrived := value.Int(), int64(0)
+		if undated := 0 < first && first < 1<<32; undated || use.time < 0 { // format 1 kept only the arrival
+			if value, _, err = l.view.Get(t, string(l.scratch), &t.Families[0], arrivedColumn); err != nil {
+				return false, err
+			}
+			if arrived, _ = value.Number().Scaled(decimal.Places); undated {
+				first = -arrived
+			}
 		}
 		if use.time < 0 {
 			repeat = now.Age(arrived) < s.window
@@ -217,57 +193,18 @@ func (s *Set) Rest() {
 	})
 }
 
-// Run returns the uses in the sealed batch.
-func (s *Set) Run() engine.Run {
-	count := 0
+// Sealed returns the number of uses in the sealed batch.
+func (s *Set) Sealed() (count int) {
 	for i := range s.shards {
 		count += len(s.shards[i].sealed)
 	}
-	return engine.Run{Table: s.newestTable(), Family: owned.Family, Size: count, Cells: func(emit func([]byte, string, datum.Value)) {
-		var row, data []byte
-		var sorter useSorter
-		for i := range s.shards { // which are in order of id
-			uses := s.shards[i].sealed
-			for entries := sorter.sort(uses); len(entries) > 0; {
-				id, first, n := uses[entries[0].Value].id(), int64(0), 0
-				for ; n < len(entries) && uses[entries[n].Value].id() == id; n++ {
-					if use := &uses[entries[n].Value]; !use.further {
-						first = use.time
-					}
-				}
-				row, data = id.Append(row[:0]), binary.AppendVarint(data[:0], first)
-				emit(row, "", datum.Value{Kind: datum.KindInt, Data: data})
-				for _, e := range entries[:n] {
-					if use := &uses[e.Value]; use.further {
-						row = appendUseRow(row[:0], id, use.time)
-						emit(row, "", one)
-					}
-				}
-				entries = entries[n:]
-			}
-		}
-	}}
+	return count
 }
 
-var one = datum.IntValue(1)
-
-type useSorter struct{ entries, scratch []radix.Entry[uint32] }
-
-// sort returns the indexes of uses in the order of their rows. They last until the next call.
-func (s *useSorter) sort(uses []idUse) []radix.Entry[uint32] {
-	s.entries, s.scratch = s.entries[:0], slices.Grow(s.scratch[:0], len(uses))[:len(uses)]
-	for i := range uses {
-		s.entries = append(s.entries, radix.Entry[uint32]{Key: uses[i].hi, Value: uint32(i)})
+// AddUses gives a builder the uses in the sealed batch, as rows of the [Set.Table].
+func (s *Set) AddUses(out *block.Builder, now int64) {
+	var w useWriter
+	for i := range s.shards { // which are in order of id
+		w.add(out, s.shards[i].sealed, now)
 	}
-	radix.Sort(s.entries, s.scratch)
-	for k := 1; k < len(s.entries); k++ {
-		if s.entries[k].Key == s.entries[k-1].Key { // an id that is used twice in one batch
-			slices.SortFunc(s.entries, func(x, y radix.Entry[uint32]) int {
-				a, b := &uses[x.Value], &uses[y.Value]
-				return cmp.Or(cmp.Compare(a.hi, b.hi), cmp.Compare(a.lo, b.lo), cmp.Compare(uint64(a.time), uint64(b.time)))
-			})
-			break
-		}
-	}
-	return s.entries
 }

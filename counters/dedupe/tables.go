@@ -36,7 +36,8 @@ func NewSet(e *engine.Engine, stream string, window time.Duration, filters *Filt
 // Close stops the set's background work, and gives back its filter.
 func (s *Set) Close() { s.filter.stop() }
 
-func (s *Set) newestTable() string { return s.tableName(s.starts[len(s.starts)-1]) }
+// Table names the one that new ids go to.
+func (s *Set) Table() string { return s.tableName(s.starts[len(s.starts)-1]) }
 
 // mostIDTables bounds the reads of a lookup while Kafka is away, and no table can be dropped.
 const mostIDTables = 4

@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"counterd/base/datum"
+	"counterd/base/block"
 	"counterd/counters/event"
 	"counterd/counters/owned"
 	"counterd/engine"
@@ -60,23 +60,29 @@ func placeOfRow(row []byte) Place {
 		event.ParseID(row[12:])}
 }
 
-// VerdictsRun returns the verdicts of a batch on the records that can be read again.
-func VerdictsRun(stream string, claimers []*Claimer) engine.Run {
+// AddVerdicts gives a builder the verdicts of a batch on the records that can be read again.
+func AddVerdicts(out *block.Builder, claimers []*Claimer) {
+	lists := make([][]Noted, len(claimers))
+	for i, c := range claimers {
+		lists[i] = c.Verdicts
+	}
+	addVerdicts(out, lists...)
+}
+
+func addVerdicts(out *block.Builder, lists ...[]Noted) {
 	var cells [][]byte // each a row and its verdict
-	for _, c := range claimers {
-		for _, v := range c.Verdicts {
+	for _, list := range lists {
+		for _, v := range list {
 			if v.from.Reader != "" {
 				cells = append(cells, append(v.Row(v.from), v.Verdict...))
 			}
 		}
 	}
 	slices.SortFunc(cells, bytes.Compare)
-	cells = slices.CompactFunc(cells, bytes.Equal)
-	return engine.Run{Table: owned.DuplicatesTable(stream), Family: owned.Family, Size: len(cells), Cells: func(emit func([]byte, string, datum.Value)) {
-		for _, cell := range cells {
-			emit(cell[:len(cell)-1], string(cell[len(cell)-1:]), one)
-		}
-	}}
+	for _, cell := range slices.CompactFunc(cells, bytes.Equal) {
+		out.Row(cell[:len(cell)-1], 0)
+		out.AddInt(out.Column(string(cell[len(cell)-1:])), 1)
+	}
 }
 
 // EachOf visits the stored verdicts on a reader's records from offset start up to end, while visit returns true.

@@ -4,8 +4,10 @@ package owned
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
+	"counterd/base/block"
 	"counterd/engine"
 )
 
@@ -45,3 +47,23 @@ func Writes(ops []engine.Op) (writes []engine.Write) {
 
 // DuplicatesTable names the hidden table of a stream's verdicts on ids.
 func DuplicatesTable(stream string) string { return "duplicates/" + stream }
+
+// Counts are cells of a hidden table, by row and qualifier.
+type Counts map[[2]string]int64
+
+// AddTo gives them to a builder.
+func (c Counts) AddTo(out *block.Builder) {
+	for _, key := range slices.SortedFunc(maps.Keys(c), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) }) {
+		out.Row([]byte(key[0]), 0)
+		out.AddInt(out.Column(key[1]), c[key])
+	}
+}
+
+// Add commits the rows that fill gives a builder to one of a stream's tables, and does not wait for the fsync.
+func Add(e *engine.Engine, table, stream string, fill func(*block.Builder)) error {
+	blocks, err := block.Build(fill)
+	if err == nil {
+		_, err = e.Commit(&engine.Batch{Owner: Owner(stream), Async: true, Runs: []engine.Run{{Table: table, Blocks: blocks}}})
+	}
+	return err
+}

@@ -7,13 +7,6 @@ func ShrinkQueries(t interface{ Cleanup(func()) }, memory, rows int) {
 	t.Cleanup(func() { queryLimits = before })
 }
 
-// ShrinkScans lowers the most cells that a query may read, for one test.
-func ShrinkScans(t interface{ Cleanup(func()) }, cells int64) {
-	before := queryLimits
-	queryLimits.scanCells = cells
-	t.Cleanup(func() { queryLimits = before })
-}
-
 // TakeAllTurns stands for heavy queries that go on until release is called.
 func (r *Runner) TakeAllTurns() (release func()) {
 	all := r.budget.Largest() / 2

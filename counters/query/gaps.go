@@ -10,7 +10,6 @@ import (
 	"counterd/counters/event"
 	"counterd/counters/owned"
 	"counterd/counters/rollup"
-	"counterd/counters/rules"
 	"counterd/engine"
 )
 
@@ -80,7 +79,8 @@ func rejectedIn(v *engine.View, r *rollup.Stored, spans []span) (map[string]int6
 	defer cursor.Close()
 	byReason := map[string]int64{}
 	for _, s := range spans {
-		cursor.Within([]byte(r.BucketName(s.size, max(s.from, beforeEvents))), []byte(engine.PrefixEnd(r.BucketName(s.size, min(s.to-1, rules.LastMillis/1000)))))
+		rows := s.rows(r)
+		cursor.Within(rows.start, rows.end)
 		for more := cursor.First(); more; more = cursor.Next() {
 			byReason[string(cursor.Qualifier)] += cursor.Value.Int()
 		}

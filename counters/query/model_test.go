@@ -2,6 +2,7 @@ package query_test
 
 import (
 	"cmp"
+	"context"
 	"flag"
 	"fmt"
 	"maps"
@@ -169,7 +170,7 @@ func subset[T comparable](t *rapid.T, label string, of []T, least int) []T {
 
 func TestQueriesMatchAPlainModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		// Tiny limits make queries take several passes and several pages.
+		// Tiny limits make queries take several files and several pages.
 		query.ShrinkQueries(t, rapid.SampledFrom([]int{600, 1 << 20}).Draw(t, "memory"), rapid.SampledFrom([]int{3, 1000}).Draw(t, "page"))
 		zoneName := rapid.SampledFrom([]string{"UTC", "America/New_York", "Asia/Kolkata"}).Draw(t, "zone")
 		zone, _ := time.LoadLocation(zoneName)
@@ -236,8 +237,8 @@ func TestQueriesMatchAPlainModel(t *testing.T) {
 func checkQuery(t *rapid.T, rig *ingesttest.Rig, q query.Query, want []modelRow) {
 	var got []string
 	var last time.Time
-	for {
-		result, err := rig.Query(q)
+	for runner := query.NewRunner(rig.Budget); ; {
+		result, err := runner.Run(context.Background(), rig.Engine, q)
 		if err != nil {
 			t.Fatalf("%+v: %v", q, err)
 		}

@@ -2,106 +2,81 @@ package query
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
-	"slices"
+	"math"
 
 	"github.com/zeebo/xxh3"
 
-	"counterd/base/datum"
-	"counterd/base/decimal"
 	"counterd/base/fault"
-	"counterd/counters/bucket"
 	"counterd/counters/rules"
+	"counterd/engine/scratch"
 )
 
 // pageFigures is the most values in a page.
 const pageFigures = 128 << 10
 
-// position is a row's place in a query's order.
-type position struct {
-	Rank   decimal.Number
-	Ranked bool // rows with no value come last
-	Start  int64
-	Key    []byte
-}
-
-func (m *position) compare(other *position) int {
-	switch {
-	case m.Ranked && !other.Ranked:
-		return -1
-	case !m.Ranked && other.Ranked:
-		return 1
-	case m.Rank != other.Rank:
-		return other.Rank.Compare(m.Rank)
-	}
-	return cmp.Or(cmp.Compare(m.Start, other.Start), bytes.Compare(m.Key, other.Key))
-}
-
-// pageToken holds the place of the first row of the next page.
+// pageToken says where the next page starts.
 type pageToken struct {
 	Query uint64
 	Sent  int
-	Next  *position
+	// Next is the key of its first record.
+	Next []byte
+	// Held, if set, names records that have been worked out already, and Chunk is where that one is among them.
+	Held  uint64 `json:",omitempty"`
+	Chunk int    `json:",omitempty"`
 }
 
-var errPageFull = errors.New("the page is full")
+var errEnough = errors.New("no more rows are needed")
 
-// rowVisitor receives a row. The key and totals are valid during the call.
-type rowVisitor func(start int64, key []byte, totals []datum.Total) error
+// pager fills one page of a result.
+type pager struct {
+	*execution
+	token pageToken
+	// rows is the most in the page, and left the most in it and all after it, or zero.
+	rows, left int
+	groups     []rules.GroupValue
+	values     []Figure
+}
 
 // page puts one page of rows in the result.
-func (x *execution) page() (err error) {
+func (x *execution) page(held *heldResults) (err error) {
 	q := x.Query
 	q.PageToken = ""
-	token := pageToken{Query: xxh3.HashString(rules.Setting(q))}
-	if x.PageToken != "" {
+	p := pager{execution: x, token: pageToken{Query: xxh3.HashString(rules.Setting(q))}, rows: min(queryLimits.pageRows, pageFigures/len(x.shown))}
+	if token := &p.token; x.PageToken != "" {
 		want := token.Query
 		text, err := base64.RawURLEncoding.DecodeString(x.PageToken)
-		if err != nil || json.Unmarshal(text, &token) != nil || token.Query != want || token.Next == nil || token.Sent < 0 || x.Limit > 0 && token.Sent >= x.Limit {
+		if err != nil || json.Unmarshal(text, token) != nil || token.Query != want || len(token.Next) < x.positionAt()+periodSize ||
+			token.Sent < 0 || x.Limit > 0 && token.Sent >= x.Limit {
 			return fault.Invalid.Errorf("the page token is not from this query; repeat the query unchanged, with the last reply's token")
 		}
 	}
-	rows := min(queryLimits.pageRows, pageFigures/len(x.shown))
 	if x.Limit > 0 {
-		rows = min(rows, x.Limit-token.Sent)
+		p.left = x.Limit - p.token.Sent
+		p.rows = min(p.rows, p.left)
 	}
-	if x.ranked >= 0 {
-		token.Next, err = x.rankedPage(rows, token.Next)
+	var next pageToken
+	if rest := held.take(p.token.Held, p.token.Query, x.table); rest != nil {
+		next, err = p.fromHeld(rest, held)
 	} else {
-		token.Next, err = x.orderedPage(rows, token.Next)
+		next, err = p.workOut(held)
 	}
-	if token.Sent += len(x.result.Rows); token.Next != nil && token.Sent != x.Limit {
-		x.result.NextPageToken = base64.RawURLEncoding.EncodeToString([]byte(rules.Setting(token)))
+	if next.Query, next.Sent = p.token.Query, p.token.Sent+len(x.result.Rows); next.Next != nil && next.Sent != x.Limit {
+		x.result.NextPageToken = base64.RawURLEncoding.EncodeToString([]byte(rules.Setting(next)))
 	}
 	return err
 }
 
-func (x *execution) orderedPage(rows int, first *position) (next *position, err error) {
-	x.wanted = rows + 1
-	var groups []rules.GroupValue
-	var values []Figure
-	err = x.eachRow(*cmp.Or(first, &position{Start: bucket.Dawn}), func(start int64, key []byte, totals []datum.Total) error {
-		if len(x.result.Rows) == rows || x.result.memory > x.pageMemory {
-			next = &position{Start: start, Key: bytes.Clone(key)}
-			return errPageFull
-		}
-		x.result.memory += x.rowMemory(key)
-		if err := x.holdRows(x.result.memory); err != nil {
-			return err
-		}
-		var row Row
-		row.Group, row.Values = carve(&groups, len(x.shownParts)), carve(&values, len(x.shown))
-		err := x.fillRow(&row, start, string(key), totals)
-		x.result.Rows = append(x.result.Rows, row)
-		return err
-	})
-	if errors.Is(err, errPageFull) {
-		err = nil
-	}
-	return next, err
+func (p *pager) full() bool { return len(p.result.Rows) == p.rows || p.result.memory > p.pageMemory }
+
+func (p *pager) add(key, figures []byte) error {
+	p.result.memory += p.rowMemory(key)
+	row := Row{Group: carve(&p.groups, len(p.shownParts)), Values: carve(&p.values, len(p.shown))}
+	p.decodeRow(&row, key, figures)
+	p.result.Rows = append(p.result.Rows, row)
+	return p.holdRows(p.result.memory)
 }
 
 // carve returns n items of a block, so that many rows share an allocation.
@@ -114,152 +89,73 @@ func carve[T any](block *[]T, n int) []T {
 	return items
 }
 
-// rankedPage keeps the best rows so far, and cuts them back when there are twice too many.
-func (x *execution) rankedPage(rows int, first *position) (next *position, err error) {
-	type candidate struct {
-		position
-		row Row
-	}
-	var best []candidate
-	var size int64 // of the best, as rows of a page
-	trim := func() {
-		slices.SortFunc(best, func(a, b candidate) int { return a.compare(&b.position) })
-		size = 0
-		for i := range best {
-			if i == rows || size > x.pageMemory {
-				cut := best[i].position
-				clear(best[i:])
-				best, next = best[:i], &cut
-				return
-			}
-			size += x.rowMemory(best[i].Key)
-		}
-	}
-	err = x.eachRow(position{Start: bucket.Dawn}, func(start int64, key []byte, totals []datum.Total) error {
-		f, err := x.figure(x.ranked, totals)
-		m := position{f.number(), f.Valid, start, key}
-		if err != nil || next != nil && m.compare(next) > 0 || first != nil && m.compare(first) < 0 {
-			return err
-		}
-		c := candidate{position: position{m.Rank, m.Ranked, start, bytes.Clone(key)}}
-		err = x.fillRow(&c.row, start, string(key), totals)
-		if best, size = append(best, c), size+x.rowMemory(key); len(best) > 2*rows+16 || size > x.pageMemory*3/2 {
-			trim()
-		}
-		return cmp.Or(err, x.holdRows(size*2/3)) // they have no maps yet
-	})
-	trim()
-	for _, c := range best {
-		x.result.Rows = append(x.result.Rows, c.row)
-	}
-	if x.result.memory = size; err != nil {
-		return nil, err
-	}
-	return next, x.holdRows(size)
-}
-
-// eachRow visits the query's rows in order of time and key, from first on.
-func (x *execution) eachRow(first position, visit rowVisitor) error {
-	zeros := make([]datum.Total, len(x.stored))
-	end, filled, err := x.fillPlan()
-	if err != nil {
-		return err
-	}
-	if !x.result.Series && len(x.shownParts) == 0 { // one total, even of nothing
-		if filled = [][]byte{nil}; x.from >= end {
-			return visit(bucket.Dawn, nil, zeros)
-		}
-	}
-	var start int64
-	var missing [][]byte
-	// fillUpTo visits the filled keys that lack a row and come before key; with all, the rest.
-	fillUpTo := func(key []byte, all bool) error {
-		for ; len(missing) > 0 && (all || bytes.Compare(missing[0], key) <= 0); missing = missing[1:] {
-			if all || !bytes.Equal(missing[0], key) {
-				if err := visit(start, missing[0], zeros); err != nil {
-					return err
-				}
-			}
-		}
-		return nil
-	}
-	found := false
-	visitGroup := func(key []byte, totals []datum.Total) error {
-		found = true
-		if len(missing) > 0 {
-			if err := fillUpTo(key, false); err != nil {
+// workOut runs the query. It holds the rows after the page that would be costly to work out again.
+func (p *pager) workOut(held *heldResults) (next pageToken, err error) {
+	rest := &heldResult{query: p.token.Query, table: p.table, records: p.scratch.Create()}
+	ahead := 0
+	p.wanted = p.rows + 1
+	err = p.eachRecord(p.token.Next, p.left, func(key, figures []byte) error {
+		switch {
+		case !p.full():
+			if err := p.add(key, figures); err != nil || len(p.result.Rows) != p.left {
 				return err
 			}
+			return errEnough
+		case next.Next == nil:
+			next.Next, ahead = bytes.Clone(key), p.rowsAhead()
 		}
-		return visit(start, key, totals)
-	}
-	for t, low, empty := max(x.from, first.Start), first.Key, 0; t < end; low = nil {
-		start = x.zone.Floor(x.every, t)
-		from, to := x.period(t)
-		spans, err := x.coverPeriod(from, to)
-		if err != nil {
-			return err
+		if rest.count >= ahead || rest.records.Add(key, figures) != nil {
+			rest.then = bytes.Clone(key)
+			return errEnough
 		}
-		skipped, _ := slices.BinarySearchFunc(filled, low, bytes.Compare)
-		missing, found = filled[skipped:], false
-		if err := x.eachGroup(spans, low, visitGroup); err != nil {
-			return err
-		}
-		if err := cmp.Or(x.spend(int64(len(missing))+1), fillUpTo(nil, true)); err != nil {
-			return err
-		}
-		if t, empty = to, empty+1; found {
-			empty = 0
-		} else if !x.Fill && empty%8 == 0 && t < end {
-			t = max(t, x.zone.Floor(x.every, x.nextStored(t)))
-		}
-	}
-	return x.cursor.Err()
-}
-
-// nextStored returns a time that no stored event from t on comes before.
-func (x *execution) nextStored(t int64) int64 {
-	next := int64(bucket.Dusk)
-	for _, size := range x.sizes {
-		next = min(next, x.storedFrom(size, t))
-	}
-	return next
-}
-
-// fillPlan returns where the rows end and, with Fill, the keys that every period has.
-func (x *execution) fillPlan() (end int64, keys [][]byte, err error) {
-	if !x.Fill {
-		return x.to, nil, nil
-	}
-	if end = x.to; x.To == "" {
-		end = x.storedUntil()
-	}
-	if len(x.shownParts) == 0 || x.from >= end {
-		return end, [][]byte{nil}, nil
-	}
-	_, last := x.period(end - 1)
-	spans, err := x.coverPeriod(x.from, last)
-	if err != nil {
-		return 0, nil, err
-	}
-	var size int64
-	err = x.eachGroup(spans, nil, func(key []byte, _ []datum.Total) error {
-		if size += int64(len(key)); len(keys) == PageRows || size > x.pageMemory/4 {
-			return fault.Limit.Errorf("fill has a limit of %d groups; narrow them with where, or leave out fill", PageRows)
-		}
-		keys = append(keys, bytes.Clone(key))
-		return x.grow(int64(len(key)) + 48)
+		rest.count++
+		return nil
 	})
-	return end, keys, err
+	if errors.Is(err, errEnough) {
+		err = nil
+	}
+	if err == nil && rest.count > 0 && rest.records.Seal() == nil { // without room on disk, pages only cost more
+		next.Held = held.put(0, rest)
+	} else {
+		rest.records.Remove()
+	}
+	return next, err
 }
 
-// storedUntil returns the end of the last stored bucket of the finest size that has any.
-func (x *execution) storedUntil() int64 {
-	for _, size := range x.sizes {
-		x.scan.onCell = x.cursor.SeekBefore([]byte(size.String() + "0"))
-		if start := x.bucketAtCursor(size); start != bucket.Dusk && start >= x.cutoffs[size] {
-			return x.rollup.Calendar.Ceil(size, start+1)
+// rowsAhead returns how many rows to hold, once the page is full.
+func (p *pager) rowsAhead() int {
+	ahead := math.MaxInt
+	if p.ranked < 0 {
+		const rowWork = 250
+		if ahead = 1 + p.unvisited + int(p.fillWork/rowWork); ahead <= p.rows {
+			return 0
 		}
 	}
-	return bucket.Dawn
+	if p.left > 0 {
+		return min(ahead, p.left-len(p.result.Rows))
+	}
+	return ahead
+}
+
+func (p *pager) fromHeld(rest *heldResult, held *heldResults) (next pageToken, err error) {
+	if err := p.grow(scratch.Memory); err != nil {
+		held.put(p.token.Held, rest)
+		return next, err
+	}
+	r := rest.records.Read(p.token.Chunk)
+	for err == nil && r.Next() {
+		if bytes.Compare(r.Key, p.token.Next) < 0 {
+			continue
+		} else if p.full() {
+			next = pageToken{Next: bytes.Clone(r.Key), Held: p.token.Held, Chunk: r.Chunk}
+			break
+		}
+		err = p.add(r.Key, r.Value)
+	}
+	if err != nil || next.Next != nil {
+		held.put(p.token.Held, rest)
+		return next, err
+	}
+	rest.records.Remove()
+	return pageToken{Next: rest.then}, r.Err
 }

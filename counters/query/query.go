@@ -4,8 +4,8 @@
 package query
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -15,25 +15,24 @@ import (
 	"counterd/counters/rollup"
 	"counterd/counters/rules"
 	"counterd/engine"
+	"counterd/engine/runs"
+	"counterd/engine/scratch"
 )
 
 // Limits on a query.
 const (
 	// PageRows is the most rows in one reply.
 	PageRows = 10_000
-	// MaxScanCells is the most cells that one reply may take to work out.
-	MaxScanCells = 20_000_000
 	// MaxWhereValues is the most values that `where` may list in all.
 	MaxWhereValues = 10_000
 )
 
 // queryLimits are variables so that tests can reach them with little data.
 var queryLimits = struct {
-	pageRows  int
-	scanCells int64
+	pageRows int
 	// groupMemory bounds the groups that a query adds up at once, however large the budget.
 	groupMemory int
-}{PageRows, MaxScanCells, 24 << 20}
+}{PageRows, 24 << 20}
 
 // Query asks a rollup for totals. Only Rollup is required.
 type Query struct {
@@ -90,9 +89,13 @@ type Row struct {
 // execution is a query being answered.
 type execution struct {
 	Query
-	ctx    context.Context
-	rollup *rollup.Stored
-	cursor *engine.Cursor
+	ctx     context.Context
+	rollup  *rollup.Stored
+	table   *engine.Table
+	view    *engine.View
+	scratch *scratch.Dir
+	// cursor finds stored buckets.
+	cursor *runs.Cursor
 	result *Result
 
 	timeline
@@ -106,21 +109,25 @@ type execution struct {
 	stored  []string
 	totalOf []int
 
-	// wanted is how many rows the caller needs from here on, if it knows.
-	wanted  int
-	scanned int64
-	// scanLimit is the most that may be scanned, or zero.
-	scanLimit int64
 	*allowance
-	scan scanState
+	source  source
+	workers []*worker
+	// wanted is how many rows the caller needs, if it knows.
+	wanted int
+	// unvisited is at least the number of groups that are left in the slice. empty is set if it had none.
+	unvisited int
+	empty     bool
+	// fillWork is what it took to find the keys to fill.
+	fillWork int64
 }
 
+// prepare checks a query. The caller must close what it returns.
 func prepare(ctx context.Context, v *engine.View, q Query, a *allowance) (x *execution, err error) {
 	rollup, table, err := rollup.Find(v, q.Rollup)
 	if err != nil {
 		return nil, err
 	}
-	x = &execution{Query: q, allowance: a, ctx: ctx, rollup: rollup, result: &Result{Rollup: rollup, Series: q.Every != ""}}
+	x = &execution{Query: q, allowance: a, ctx: ctx, rollup: rollup, table: table, view: v, scratch: v.Scratch(), result: &Result{Rollup: rollup, Series: q.Every != ""}}
 	if q.Limit < 0 {
 		return nil, fault.Invalid.Errorf("limit %d is negative", q.Limit)
 	}
@@ -133,18 +140,28 @@ func prepare(ctx context.Context, v *engine.View, q Query, a *allowance) (x *exe
 	if x.cutoffs, err = rollup.CutoffsIn(v); err != nil {
 		return nil, err
 	}
-	if x.cursor, err = v.Cursor(table); err != nil {
+	if err := cmp.Or(table.Usable(), x.grow(workerMemory)); err != nil {
 		return nil, err
 	}
-	if err := x.chooseRange(); err != nil {
-		x.cursor.Close()
-		return nil, err
+	x.source.grouping = &x.grouping
+	x.source.reader, x.source.list = v.Runs(table)
+	x.cursor = x.source.reader.Cursor(x.source.list)
+	x.newWorker()
+	if err = x.chooseRange(); err == nil {
+		err = x.findGaps(v)
 	}
-	if err := x.findGaps(v); err != nil {
-		x.cursor.Close()
+	if err != nil {
+		x.close()
 		return nil, err
 	}
 	return x, nil
+}
+
+func (x *execution) close() {
+	x.source.reader.Close()
+	for _, w := range x.workers {
+		w.close()
+	}
 }
 
 func (x *execution) chooseCounters() (err error) {
@@ -203,20 +220,4 @@ func (x *execution) figure(counter int, totals []datum.Total) (Figure, error) {
 		return totalFigure(c, &totals[x.totalOf[counter]])
 	}
 	return counterFigure(x.rollup, counter, func(counter int) *datum.Total { return &totals[x.totalOf[counter]] })
-}
-
-// fillRow works out a row, reusing its slices.
-func (x *execution) fillRow(row *Row, start int64, group string, totals []datum.Total) error {
-	if x.result.Series {
-		row.Time = x.zone.Time(start)
-	}
-	row.Group, row.Values = x.groupValues(row.Group[:0], group), row.Values[:0]
-	for _, counter := range x.shown {
-		f, err := x.figure(counter, totals)
-		if err != nil {
-			return fmt.Errorf("counter %q: %w", x.rollup.Counters[counter].Name, err)
-		}
-		row.Values = append(row.Values, f)
-	}
-	return nil
 }

@@ -10,7 +10,9 @@ import (
 	"counterd/base/suggest"
 	"counterd/counters/bucket"
 	"counterd/counters/event"
+	"counterd/counters/rollup"
 	"counterd/counters/rules"
+	"counterd/engine"
 )
 
 // timeline is a query's range, cut into periods: the buckets of its series, or
@@ -20,14 +22,23 @@ type timeline struct {
 	every    bucket.Size // Total if there is no series
 	from, to int64       // Dawn and Dusk where open
 	// sizes are the stored sizes that can make up a period, finest first.
-	sizes   []bucket.Size
-	cutoffs rules.Cutoffs
+	sizes    []bucket.Size
+	cutoffs  rules.Cutoffs
+	covering []span
 }
 
 // span is consecutive stored buckets of one size.
 type span struct {
 	size     bucket.Size
 	from, to int64
+}
+
+// beforeEvents is a time before every bucket that can hold an event, and still has a name.
+const beforeEvents = -100 * 86400
+
+func (s span) rows(r *rollup.Stored) spanRows {
+	last := r.BucketName(s.size, max(min(s.to-1, rules.LastMillis/1000), beforeEvents))
+	return spanRows{s.size, []byte(r.BucketName(s.size, max(s.from, beforeEvents))), []byte(engine.PrefixEnd(last))}
 }
 
 func (x *execution) format(t int64) string { return x.zone.Time(t).Format(time.RFC3339) }
@@ -70,7 +81,7 @@ func (x *execution) chooseRange() (err error) {
 			}
 		}
 	}
-	return x.cursor.Err()
+	return x.source.reader.Err()
 }
 
 func (x *execution) chooseSizes() error {
@@ -155,8 +166,18 @@ func (x *execution) oldestKept() int64 {
 // storedFrom returns the start of the first stored bucket of a size that does
 // not end before t, or Dusk.
 func (x *execution) storedFrom(size bucket.Size, t int64) int64 {
-	x.seekBucket(size, x.rollup.Calendar.Floor(size, t), "")
-	return x.bucketAtCursor(size)
+	calendar := x.rollup.Calendar
+	return x.bucketAtCursor(size, x.cursor.Seek(calendar.AppendName(nil, size, max(calendar.Floor(size, t), beforeEvents))))
+}
+
+// bucketAtCursor returns the start of the bucket that the cursor has found, or Dusk if that is none of a size.
+func (x *execution) bucketAtCursor(size bucket.Size, found bool) int64 {
+	if row := x.cursor.Row; found && len(row) >= bucket.NameLen(size) {
+		if start, ok := x.rollup.Calendar.ParseName(size, string(row[:bucket.NameLen(size)])); ok {
+			return start
+		}
+	}
+	return bucket.Dusk
 }
 
 // period returns the part of the range that is in the same period as t.
@@ -168,8 +189,8 @@ func (x *execution) period(t int64) (from, to int64) {
 // coverPeriod returns the fewest stored buckets that add up to a period. They
 // are valid until the next call.
 func (x *execution) coverPeriod(from, to int64) ([]span, error) {
-	spans, ok := x.cover(x.scan.spans[:0], x.sizes, from, to, &x.cutoffs)
-	if x.scan.spans = spans; !ok {
+	spans, ok := x.cover(x.covering[:0], x.sizes, from, to, &x.cutoffs)
+	if x.covering = spans; !ok {
 		return nil, x.explainUncovered(from, to)
 	}
 	return spans, nil

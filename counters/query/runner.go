@@ -7,10 +7,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"counterd/base/cores"
-	"counterd/base/datum"
 	"counterd/base/fault"
 	"counterd/base/memory"
-	"counterd/counters/bucket"
 	"counterd/engine"
 )
 
@@ -23,20 +21,28 @@ type Runner struct {
 	budget *memory.Budget
 	// turns is weighed in bytes. It has room for half of the budget, or for two queries on each core.
 	turns *semaphore.Weighted
+	held  heldResults
 }
 
-// A query is heavy once it has scanned or gathered this much.
-const heavyCells, heavyBytes = 100_000, 1 << 20
+// A query is heavy once it has done so much work, or gathered so many bytes.
+const heavyWork, heavyBytes = 10_000_000, 1 << 20
 
 // NewRunner returns a runner for a budget whose shares have been set aside.
 func NewRunner(budget *memory.Budget) *Runner {
 	return &Runner{budget: budget, turns: semaphore.NewWeighted(budget.Largest() / 2)}
 }
 
-// groupMemory bounds the groups that a query adds up at once. With more, it makes several passes, each over a range of keys.
+// groupMemory bounds the groups that a query adds up at once. More are spilled.
 func (r *Runner) groupMemory() int { return min(queryLimits.groupMemory, int(r.budget.Largest()/4)) }
 
-// peakOf returns the memory that groups of some size need while their table grows, or half of it is dropped.
+// allowance returns that of a query which draws on a reservation.
+func (r *Runner) allowance(reservation *memory.Reservation) *allowance {
+	groups := r.groupMemory()
+	return &allowance{groupMemory: groups, sliceMemory: groups / 4, growIfSpare: reservation.GrowIfSpare,
+		mostWorkers: min(cores.Count, max(2, groups>>20))}
+}
+
+// peakOf returns the memory that groups of some size need while their table grows.
 func peakOf(groups int) int64 { return int64(groups) * 2 }
 
 // Run answers one page of a query. The call's reservation keeps the memory of the rows and of a reply made from them.
@@ -45,8 +51,9 @@ func (r *Runner) Run(ctx context.Context, e *engine.Engine, q Query) (result *Re
 	defer turn.end()
 	for before := reservation.Used(); ; reservation.ShrinkTo(before) {
 		err := reservation.Retry(ctx, func() (err error) {
-			result, err = runPage(ctx, e, q, &allowance{grow: reservation.TryGrow, turn: &turn,
-				groupMemory: r.groupMemory(), pageMemory: min(maxPageMemory, r.budget.Largest()/2)})
+			a := r.allowance(reservation)
+			a.grow, a.turn, a.pageMemory = reservation.TryGrow, &turn, min(maxPageMemory, r.budget.Largest()/2)
+			result, err = r.runPage(ctx, e, q, a)
 			return err
 		})
 		if err == nil {
@@ -62,7 +69,7 @@ func (r *Runner) Run(ctx context.Context, e *engine.Engine, q Query) (result *Re
 	}
 }
 
-func runPage(ctx context.Context, e *engine.Engine, q Query, a *allowance) (*Result, error) {
+func (r *Runner) runPage(ctx context.Context, e *engine.Engine, q Query, a *allowance) (*Result, error) {
 	v, err := e.View()
 	if err != nil {
 		return nil, err
@@ -72,8 +79,8 @@ func runPage(ctx context.Context, e *engine.Engine, q Query, a *allowance) (*Res
 	if err != nil {
 		return nil, err
 	}
-	x.scanLimit = queryLimits.scanCells
-	return x.result, x.page()
+	defer x.close()
+	return x.result, x.page(&r.held)
 }
 
 // Stream hands visit every row of a query in order of time and group, with no paging or limit on its
@@ -86,20 +93,17 @@ func (r *Runner) Stream(ctx context.Context, v *engine.View, q Query, visit func
 	}
 	reservation := r.budget.ReserveStream()
 	defer reservation.Release()
-	x, err := prepare(ctx, v, q, &allowance{grow: func(n int64) error { return reservation.Grow(ctx, n) },
-		groupMemory: r.groupMemory(), pageMemory: r.budget.Largest() / 4})
+	a := r.allowance(reservation)
+	a.grow = func(n int64) error { return reservation.Grow(ctx, n) }
+	a.sliceMemory = min(max(int(r.budget.Largest()/2-r.budget.Used())/16, memory.Small/2), a.sliceMemory)
+	x, err := prepare(ctx, v, q, a)
 	if err != nil {
 		return nil, err
 	}
-	defer x.cursor.Close()
-	if x.leading { // a pass then reads only its own rows, so small ones cost little
-		x.groupMemory = min(max(int(r.budget.Largest()/2-r.budget.Used())/16, memory.Small/2), x.groupMemory)
-	}
+	defer x.close()
 	var row Row
-	return x.result, x.eachRow(position{Start: bucket.Dawn}, func(start int64, group []byte, totals []datum.Total) error {
-		if err := x.fillRow(&row, start, string(group), totals); err != nil {
-			return err
-		}
+	return x.result, x.eachRecord(nil, 0, func(key, figures []byte) error {
+		x.decodeRow(&row, key, figures)
 		return visit(x.result, &row)
 	})
 }
@@ -123,7 +127,7 @@ func (t *turn) raise(groups int) error {
 		return nil
 	}
 	if t.wanted = weight; weight > least { // enough that it need not start a third time
-		t.wanted = min(max(weight, peakOf(r.groupMemory()*9/8)), total)
+		t.wanted = min(max(weight, peakOf(r.groupMemory()*11/8)), total)
 	}
 	return errNoTurn
 }

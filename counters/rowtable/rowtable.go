@@ -86,6 +86,9 @@ func (t *Table) Size() int {
 	return t.Count*(t.Stride*9/4+2*sortEntrySize) + len(t.long)*5/2 + 40*(len(t.starts)-1)
 }
 
+// LongBytes returns the size of the groups that are too long for their slots.
+func (t *Table) LongBytes() int { return len(t.long) }
+
 // Allocated returns the bytes that the table holds now.
 func (t *Table) Allocated() int { return len(t.Slots) + cap(t.long) }
 

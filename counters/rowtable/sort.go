@@ -144,15 +144,8 @@ func (s *Sorter) Row(e Entry) (start int64, group, cells []byte) {
 // refine sorts by key, then each tie by the groups' bytes from depth on.
 func (s *Sorter) refine(entries []Entry, depth int) {
 	radix.Sort(entries, s.scratch)
-	for len(entries) > 1 {
-		n := 1
-		for n < len(entries) && entries[n].Key == entries[0].Key {
-			n++
-		}
-		if n > 1 {
-			s.breakTie(entries[:n], depth)
-		}
-		entries = entries[n:]
+	for tie := range radix.Ties(entries) {
+		s.breakTie(tie, depth)
 	}
 }
 

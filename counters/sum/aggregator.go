@@ -1,6 +1,6 @@
 // Package sum adds up a batch of events in memory.
 //
-// An [Aggregator] sums the rows that the rules give each event, and [EmitCells]
+// An [Aggregator] sums the rows that the rules give each event, and [AddRows]
 // yields the totals in the order in which they are stored. The package has no
 // store and reads no clock.
 package sum
@@ -71,11 +71,12 @@ func New(stream *rules.Stream, ids Deduper) *Aggregator {
 
 // Size returns about how many bytes the rows need through their commit.
 func (a *Aggregator) Size() int {
-	size := a.setBytes + tallySize*(len(a.rejected.counts)+a.Coverage.Len())
-	for i := range a.tables {
-		size += a.tables[i].Size()
+	size, sizes := tallySize*(len(a.rejected.counts)+a.Coverage.Len()), 0
+	for i := range a.tables { // each size of bucket gets blocks of its own
+		t, r := &a.tables[i], a.Rules[i]
+		size, sizes = size+t.Size()+len(r.Sizes)*(t.LongBytes()+t.Count*t.Stride/4), max(sizes, len(r.Sizes))
 	}
-	return size
+	return size + (1+sizes)*a.setBytes
 }
 
 // Allocated returns the bytes that the aggregator holds, much of which a reset keeps for the next batch.

@@ -1,6 +1,7 @@
 package sum
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -8,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"counterd/base/block"
 	"counterd/base/clock"
 	"counterd/base/datum"
 	"counterd/counters/event"
@@ -67,13 +69,21 @@ func TestAggregatorsMatchAMap(t *testing.T) {
 	for _, size := range stream.Rules[0].Sizes {
 		for part := range 3 {
 			which := Selection{Size: size, Cutoff: rules.KeepAll[size], Part: part, Parts: 3}
-			EmitCells(aggregators, which, new(rowtable.SorterPool), func(row []byte, counter string, v datum.Value) {
-				cell, n := string(row)+" "+counter, 0
-				if _, err := fmt.Sscan(v.String(), &n); err != nil || cell <= last {
-					t.Fatalf("%s is %s, and follows %s", cell, v, last)
+			blocks, err := block.Build(func(out *block.Builder) { AddRows(out, aggregators, which, new(rowtable.SorterPool)) })
+			for _, encoded := range blocks {
+				var b block.Block
+				if err := errors.Join(err, b.Parse(encoded.Main)); err != nil {
+					t.Fatal(err)
 				}
-				got[cell], last = n, cell
-			})
+				b.Raw = encoded.Raw
+				b.EachCell(func(row, counter []byte, v datum.Value) {
+					cell, n := string(row)+" "+string(counter), 0
+					if _, err := fmt.Sscan(v.String(), &n); err != nil || cell <= last {
+						t.Fatalf("%s is %s, and follows %s", cell, v, last)
+					}
+					got[cell], last = n, cell
+				})
+			}
 		}
 	}
 	if !maps.Equal(got, want) || outcome.Counted != int64(len(seen)) || outcome.Duplicates == 0 {

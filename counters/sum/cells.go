@@ -1,17 +1,16 @@
 package sum
 
 import (
+	"bytes"
 	"encoding/binary"
 
+	"counterd/base/block"
 	"counterd/base/datum"
 	"counterd/base/decimal"
 	"counterd/counters/bucket"
 	"counterd/counters/rowtable"
 	"counterd/counters/rules"
 )
-
-// Emit receives cells in order of row and counter. Its arguments are valid during the call.
-type Emit = func(row []byte, counter string, v datum.Value)
 
 // RowCount returns how many rows of a rule some aggregators hold, repeats included.
 func RowCount(aggregators []*Aggregator, rule int) (rows int) {
@@ -29,9 +28,9 @@ type Selection struct {
 	Part, Parts int
 }
 
-// EmitCells emits a selection of what some aggregators have summed. Rows that several hold, or that
-// fall in the same coarser bucket, are combined. Calls may run at once, but nothing can be added until a reset.
-func EmitCells(aggregators []*Aggregator, which Selection, sorters *rowtable.SorterPool, emit Emit) {
+// AddRows gives a builder a selection of what some aggregators have summed. Rows that several hold, or that
+// fall in the same coarser bucket, follow each other. Calls may run at once, but nothing can be added until a reset.
+func AddRows(out *block.Builder, aggregators []*Aggregator, which Selection, sorters *rowtable.SorterPool) {
 	rule, size, cutoff, part, parts := which.Rule, which.Size, which.Cutoff, which.Part, which.Parts
 	r := aggregators[0].Rules[rule]
 	tables := make([]*rowtable.Table, len(aggregators))
@@ -49,44 +48,48 @@ func EmitCells(aggregators []*Aggregator, which Selection, sorters *rowtable.Sor
 		return from, from >= cutoff
 	}}, part, parts)
 
-	var row, data []byte
-	var total datum.Total
+	columns, pieces := make([]int, len(r.Cells)), make([][]byte, 1+len(r.Def.By))
+	for i := range r.Cells {
+		columns[i] = out.Column(r.Cells[i].Name)
+	}
+	var data []byte
 	from, until = 0, 0
-	for untouched := entries; len(entries) > 0; {
-		if len(untouched) >= len(entries) {
-			ahead := min(64, len(entries))
-			sorter.Touch(entries[:ahead])
-			untouched = entries[ahead:]
+	for i, e := range entries {
+		if i%64 == 0 {
+			sorter.Touch(entries[i:min(i+64, len(entries))])
 		}
-		n := 1
-		for n < len(entries) && entries[n].Value.Repeat {
-			n++
-		}
-		start, group, cells := sorter.Row(entries[0])
+		start, group, cells := sorter.Row(e)
 		if start < from || start >= until {
 			from, until = r.Calendar.Span(size, start)
-			row = r.Calendar.AppendName(row[:0], size, from)
+			pieces[0] = append(r.Calendar.AppendName(pieces[0][:0], size, from), group[:min(len(group), 1)]...)
 		}
-		row = append(row[:bucket.NameLen(size)], group...)
-		for i := range r.Cells {
-			c, added := &r.Cells[i], false
-			if n == 1 {
-				data, added = aggregators[entries[0].Value.Table].value(data[:0], c, cells)
-			} else {
-				total.Reset()
-				for _, e := range entries[:n] {
-					_, _, cells := sorter.Row(e)
-					if data, added = aggregators[e.Value.Table].value(data[:0], c, cells); added {
-						total.Merge(datum.Value{Kind: c.Kind, Data: data})
-					}
-				}
-				data, added = total.AppendData(data[:0]), total.Kind != 0
-			}
-			if added {
-				emit(row, c.Name, datum.Value{Kind: c.Kind, Data: data})
+		cutGroup(pieces[1:], group)
+		out.Pieces(pieces)
+		for k := range r.Cells {
+			c := &r.Cells[k]
+			cell := cells[c.Offset:]
+			switch n := binary.LittleEndian.Uint32(cell); {
+			case c.Kind == datum.KindInt && n != 0:
+				out.AddInt(columns[k], int64(n))
+			case c.Kind == datum.KindUnique && n != 0:
+				data = aggregators[e.Value.Table].sets[n-1].Encode(data[:0])
+				out.Add(columns[k], datum.Value{Kind: c.Kind, Data: data})
+			case cell[0] != 0:
+				out.AddNumber(columns[k], c.Kind, decimal.Decode(cell[1:]))
 			}
 		}
-		entries = entries[n:]
+	}
+}
+
+// cutGroup cuts a group after each slash, and leaves out what is before its first value.
+func cutGroup(pieces [][]byte, group []byte) {
+	from := 1
+	for i := range pieces {
+		to := len(group)
+		if i+1 < len(pieces) {
+			to = from + bytes.IndexByte(group[from:], '/') + 1
+		}
+		pieces[i], from = group[from:to], to
 	}
 }
 
@@ -99,20 +102,4 @@ func (a *Aggregator) table(rule int) *rowtable.Table {
 		}
 	})
 	return &a.tables[rule]
-}
-
-// value appends the data of a summed cell, and reports whether anything was added to it.
-func (a *Aggregator) value(dst []byte, c *rules.Cell, cells []byte) ([]byte, bool) {
-	cell := cells[c.Offset:]
-	switch c.Kind {
-	case datum.KindInt:
-		count := binary.LittleEndian.Uint32(cell)
-		return binary.AppendVarint(dst, int64(count)), count != 0
-	case datum.KindUnique:
-		if at := binary.LittleEndian.Uint32(cell); at != 0 {
-			return a.sets[at-1].Encode(dst), true
-		}
-		return dst, false
-	}
-	return append(dst, cell[1:1+decimal.Size]...), cell[0] != 0
 }

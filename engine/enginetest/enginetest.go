@@ -5,12 +5,16 @@ package enginetest
 import (
 	"errors"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"counterd/base/block"
 	"counterd/base/clock"
 	"counterd/engine"
 )
@@ -28,19 +32,40 @@ type Store struct {
 	// Horizon, if set, is the engine's option of that name.
 	Horizon atomic.Pointer[func(table string) int64]
 	t       T
-	disk    *disk
+	disk    *Disk
 	*Clocks
 }
 
 // Start is what the clock shows at first.
 var Start = time.Date(2026, 12, 10, 12, 0, 0, 0, time.UTC)
 
-type disk struct {
+// Disk is a file system in memory whose power can be cut.
+type Disk struct {
 	*vfs.MemFS
 	low atomic.Bool
+	// cutting keeps a cut out of ReuseForWrite, which takes the MemFS's read lock twice and would deadlock.
+	cutting sync.Mutex
 }
 
-func (d *disk) GetDiskUsage(string) (vfs.DiskUsage, error) {
+// NewDisk returns an empty one.
+func NewDisk() *Disk { return &Disk{MemFS: vfs.NewCrashableMem()} }
+
+// PowerCut returns what one at this instant would leave: all that was synced, and by the seed none or some of the rest.
+func (d *Disk) PowerCut(seed uint64) *Disk {
+	d.cutting.Lock()
+	defer d.cutting.Unlock()
+	return &Disk{MemFS: d.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: int(seed%2) * 50, RNG: rand.New(rand.NewPCG(seed, 0))})}
+}
+
+// ReuseForWrite implements [vfs.FS].
+func (d *Disk) ReuseForWrite(from, to string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	d.cutting.Lock()
+	defer d.cutting.Unlock()
+	return d.MemFS.ReuseForWrite(from, to, category)
+}
+
+// GetDiskUsage implements [vfs.FS].
+func (d *Disk) GetDiskUsage(string) (vfs.DiskUsage, error) {
 	if d.low.Load() {
 		return vfs.DiskUsage{AvailBytes: 1 << 20}, nil
 	}
@@ -49,7 +74,7 @@ func (d *disk) GetDiskUsage(string) (vfs.DiskUsage, error) {
 
 // Open returns an empty store, which is closed when the test ends.
 func Open(t T) *Store {
-	s := &Store{t: t, disk: &disk{MemFS: vfs.NewCrashableMem()}, Clocks: StoppedAt(Start)}
+	s := &Store{t: t, disk: NewDisk(), Clocks: StoppedAt(Start)}
 	return s.open()
 }
 
@@ -90,35 +115,50 @@ func (s *Store) Restart() {
 	s.open()
 }
 
-// PowerCut opens what a power cut at this instant would leave: all that was
-// synced, and by the seed none or some of the rest. The original runs on.
+// PowerCut opens what [Disk.PowerCut] leaves. The original runs on.
 func (s *Store) PowerCut(seed uint64) *Store {
-	left := s.disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: int(seed%2) * 50, RNG: rand.New(rand.NewPCG(seed, 0))})
-	return (&Store{t: s.t, disk: &disk{MemFS: left}, Clocks: s.Clocks}).open()
+	return (&Store{t: s.t, disk: s.disk.PowerCut(seed), Clocks: s.Clocks}).open()
 }
 
 // Cells returns a table's cells as text, by "row family:qualifier".
-func (s *Store) Cells(table string) map[string]string {
-	s.t.Helper()
-	v, err := s.View()
+func (s *Store) Cells(table string) map[string]string { return Cells(s.t, s.Engine, table) }
+
+// Cells is [Store.Cells] for any engine.
+func Cells(test T, e *engine.Engine, table string) map[string]string {
+	test.Helper()
+	v, err := e.View()
 	if err != nil {
-		s.t.Fatalf("view: %v", err)
+		test.Fatalf("view: %v", err)
 	}
 	defer v.Close()
 	t, err := v.Table(table)
 	if err != nil {
-		s.t.Fatalf("%v", err)
+		test.Fatalf("%v", err)
 	}
 	c, err := v.Cursor(t)
 	if err != nil {
-		s.t.Fatalf("%v", err)
+		test.Fatalf("%v", err)
 	}
 	cells := map[string]string{}
 	for more := c.First(); more; more = c.Next() {
 		cells[string(c.Row)+" "+c.Family.Name+":"+string(c.Qualifier)] = c.Value.String()
 	}
 	if err := c.Err(); err != nil {
-		s.t.Fatalf("%v", err)
+		test.Fatalf("%v", err)
 	}
 	return cells
+}
+
+// Run returns one that adds to a column of some rows, which are cut at so many slashes.
+func Run(table, column string, slashes int, deltas map[string]int64) engine.Run {
+	blocks, err := block.Build(func(out *block.Builder) {
+		for _, row := range slices.Sorted(maps.Keys(deltas)) {
+			out.Row([]byte(row), slashes)
+			out.AddInt(out.Column(column), deltas[row])
+		}
+	})
+	if err != nil {
+		panic(err)
+	}
+	return engine.Run{Table: table, Blocks: blocks}
 }

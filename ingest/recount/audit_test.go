@@ -11,7 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	v1 "counterd/api/counterd/v1"
-	"counterd/engine"
 	"counterd/internal/broker"
 )
 
@@ -22,12 +21,8 @@ func TestAuditFindsPlantedCells(t *testing.T) {
 	if clean := r.audits("pages"); clean.Checked != 5 || clean.Events != 4 {
 		t.Errorf("the clean audit found %v", clean)
 	}
-	r.plant("pages",
-		engine.Op{Kind: engine.OpAdd, Row: "day/2025-03-01/a", Qualifier: "views", Delta: 1},
-		engine.Op{Kind: engine.OpDeleteCell, Row: "day/2025-03-01/b", Qualifier: "views"},
-		engine.Op{Kind: engine.OpAdd, Row: "day/2025-03-09/z", Qualifier: "views", Delta: 7},
-		engine.Op{Kind: engine.OpAdd, Row: "\xffnonsense", Qualifier: "views", Delta: 1})
-	want := []string{"day/2025-03-01/a views 3 2", "day/2025-03-01/b views  1", "day/2025-03-09/z views 7 ", "\uFFFDnonsense views 1 "}
+	r.plant("pages", map[string]int64{"day/2025-03-01/a": 1, "day/2025-03-09/z": 7, "\xffnon/sense": 1}, "day/2025-03-01/b")
+	want := []string{"day/2025-03-01/a views 3 2", "day/2025-03-01/b views  1", "day/2025-03-09/z views 7 ", "\uFFFDnon/sense views 1 "}
 	for _, limit := range []int{1, len(want)} {
 		result, err := r.tryAudit(&v1.AuditRequest{Rollup: "pages", Limit: int32(limit)})
 		must(t, err)

@@ -255,14 +255,15 @@ func (r *rig) inStore(act func(*engine.Engine)) {
 	must(r.t, e.Close())
 }
 
-// plant writes cells of a rollup behind its stream's back.
-func (r *rig) plant(rollup string, ops ...engine.Op) {
+// plant changes a rollup of one field behind its stream's back: it deletes some rows, and adds to the views of others.
+func (r *rig) plant(rollup string, views map[string]int64, deleted ...string) {
 	r.t.Helper()
-	for i := range ops {
-		ops[i].Table, ops[i].Family = rollup, owned.Family
+	batch := &engine.Batch{Owner: owned.Owner("web"), Runs: []engine.Run{enginetest.Run(rollup, "views", 1, views)}}
+	for _, row := range deleted {
+		batch.Writes = append(batch.Writes, engine.Write{Ops: []engine.Op{{Kind: engine.OpDeleteRange, Table: rollup, Row: row, End: row + "\x00"}}})
 	}
 	r.inStore(func(e *engine.Engine) {
-		_, err := e.Commit(&engine.Batch{Owner: owned.Owner("web"), Writes: []engine.Write{{Ops: ops}}})
+		_, err := e.Commit(batch)
 		must(r.t, err)
 	})
 	r.Restart()

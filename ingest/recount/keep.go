@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"counterd/base/datum"
+	"counterd/base/block"
 	"counterd/base/fault"
 	"counterd/counters/bucket"
 	"counterd/counters/event"
@@ -194,10 +194,10 @@ func (b *rebuild) Restore(ctx context.Context) (kept, partial []Buckets, err err
 		kept, partial = append(kept, part.kept...), append(partial, part.partial...)
 		if len(part.kept) > 0 {
 			all := func([]byte) bool { return true }
-			err = errors.Join(b.copyCells(ctx, r.Name, r.Table, part.kept, all), b.copyCells(ctx, rollup.RejectedTable(r.Name), rollup.RejectedTable(r.Table), part.kept, all))
+			err = errors.Join(b.copyCells(ctx, r.Name, r.Table, len(r.Def.By), part.kept, all), b.copyCells(ctx, rollup.RejectedTable(r.Name), rollup.RejectedTable(r.Table), 0, part.kept, all))
 		}
 		if err == nil && len(part.fresh) > 0 {
-			err = b.copyCells(ctx, r.Table, r.Table, part.kept, func(counter []byte) bool { return slices.Contains(part.fresh, string(counter)) })
+			err = b.copyCells(ctx, r.Table, r.Table, len(r.Def.By), part.kept, func(counter []byte) bool { return slices.Contains(part.fresh, string(counter)) })
 		}
 		if err != nil {
 			return nil, nil, err
@@ -207,44 +207,27 @@ func (b *rebuild) Restore(ctx context.Context) (kept, partial []Buckets, err err
 }
 
 // copyCells merges some counters of some buckets into a table, from one as it was when they were set aside.
-func (b *rebuild) copyCells(ctx context.Context, from, to string, runs []Buckets, wanted func(counter []byte) bool) error {
+// Its rows have so many fields after the bucket.
+func (b *rebuild) copyCells(ctx context.Context, from, to string, fields int, runs []Buckets, wanted func(counter []byte) bool) error {
 	cursor, err := owned.Cursor(b.aside, from)
 	if err != nil {
 		return err
 	}
 	defer cursor.Close()
-	type cell struct {
-		row     []byte
-		counter string
-		value   datum.Value
-	}
-	const cellOverhead = 96
-	var cells []cell
-	size := 0
-	commit := func() error {
-		_, err := b.e.Commit(&engine.Batch{Owner: owned.Owner(b.stream.Name), Async: true, Runs: []engine.Run{{Table: to, Family: owned.Family, Size: len(cells),
-			Cells: func(emit func([]byte, string, datum.Value)) {
-				for _, c := range cells {
-					emit(c.row, c.counter, c.value)
-				}
-			}}}})
-		cells, size = cells[:0], 0
-		return cmp.Or(err, ctx.Err())
-	}
-	for _, run := range slices.SortedFunc(slices.Values(runs), func(a, b Buckets) int { return strings.Compare(a.First, b.First) }) {
+	for _, run := range runs {
 		start, end := run.rows()
 		cursor.Within([]byte(start), []byte(end))
-		for more := cursor.First(); more; more = cursor.Next() {
-			if !wanted(cursor.Qualifier) {
-				continue
-			}
-			cells = append(cells, cell{slices.Clone(cursor.Row), string(cursor.Qualifier), datum.Value{Kind: cursor.Value.Kind, Data: slices.Clone(cursor.Value.Data)}})
-			if size += len(cursor.Row) + len(cursor.Value.Data) + cellOverhead; size >= b.opts.Memory.worker {
-				if err := commit(); err != nil {
-					return err
+		for more := cursor.First(); more && err == nil; {
+			err = cmp.Or(ctx.Err(), owned.Add(b.e, to, b.stream.Name, func(out *block.Builder) {
+				for size := 0; more && size < b.opts.Memory.worker; more = cursor.Next() {
+					if wanted(cursor.Qualifier) {
+						out.Row(cursor.Row, fields)
+						out.Add(out.Column(string(cursor.Qualifier)), cursor.Value)
+						size += len(cursor.Row) + len(cursor.Value.Data)
+					}
 				}
-			}
+			}))
 		}
 	}
-	return cmp.Or(cursor.Err(), commit())
+	return cmp.Or(err, cursor.Err())
 }

@@ -8,7 +8,6 @@ import (
 
 	"counterd/base/clock"
 	"counterd/base/cores"
-	"counterd/base/datum"
 	"counterd/base/fault"
 	"counterd/counters"
 	"counterd/counters/bucket"
@@ -201,7 +200,7 @@ func (b *rebuild) Switch(live *counters.Writer) (*rules.Stream, error) {
 		return nil, err
 	}
 	// If the process dies between these two, the old rules go on rejecting the revived events.
-	if err := b.write(verdicts); err != nil {
+	if _, err := b.e.Commit(verdicts); err != nil {
 		return nil, err
 	}
 	return next, b.e.Switch(with, state...)
@@ -239,11 +238,6 @@ func (b *rebuild) rewriteCoverage(v *engine.View, with map[string]string) error 
 	if err := b.e.CreateTable(owned.Table(scratch, name)); err != nil {
 		return err
 	}
-	var ops []engine.Op
-	for key, n := range wanted {
-		ops = append(ops, engine.Op{Kind: engine.OpPut, Table: scratch, Row: string(key.Row()),
-			Family: owned.Family, Qualifier: key.Qualifier(), Value: datum.IntValue(n)})
-	}
 	with[rollup.CoverageTable(name)] = scratch
-	return b.write(ops)
+	return owned.Add(b.e, scratch, name, owned.Counts(wanted.Cells()).AddTo)
 }

@@ -178,7 +178,7 @@ func TestUncoveredBucketsAreNeverReplaced(t *testing.T) {
 	r.send(hit(1, "a", cost), hit(1, "a", cost), hit(2, "a", cost), hit(4, "a", cost))
 	r.track(hit(2, "b", cost))
 	r.expireFromKafka(1)
-	r.plant("pages", engine.Op{Kind: engine.OpAdd, Row: "day/2025-03-04/a", Qualifier: "views", Delta: 9})
+	r.plant("pages", map[string]int64{"day/2025-03-04/a": 9})
 
 	r.SetConfig(config(timed, regrouped))
 	for _, keep := range []bool{false, true} {

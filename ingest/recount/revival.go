@@ -95,11 +95,11 @@ var errTooManyRevived = fault.Limit.Errorf("the new rules count events that were
 const newStreamAdvice = "Add a stream of another name that reads the same topics, with rollups of other names: it counts them from their start"
 
 // settle counts the held events that are the first with their ids, and returns
-// the operations that record what became of each, for audits and for later copies.
+// the batch that records what became of each, for audits and for later copies.
 // The stream is paused, and live is its set of ids.
-func (r *revival) settle(p *replay, live *dedupe.Set) ([]engine.Op, error) {
+func (r *revival) settle(p *replay, live *dedupe.Set) (*engine.Batch, error) {
 	if len(r.held) == 0 {
-		return nil, nil
+		return new(engine.Batch), nil
 	} else if r.counted.Load() == nil {
 		return nil, errTooManyRevived
 	}
@@ -116,5 +116,8 @@ func (r *revival) settle(p *replay, live *dedupe.Set) ([]engine.Op, error) {
 			return nil, err
 		}
 	}
-	return claims.Ops, revived.flush()
+	if err := revived.flush(); err != nil {
+		return nil, err
+	}
+	return claims.Batch()
 }

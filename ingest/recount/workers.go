@@ -70,8 +70,10 @@ func (ws *workers) take() (w *worker) {
 
 func (w *worker) commitRows() error {
 	defer w.ClearRows()
-	runs := counters.RollupRuns(w.Stream, []*sum.Aggregator{w.Aggregator}, w.p.cutoffs, &w.sorters)
-	_, err := w.p.e.Commit(&engine.Batch{Owner: owned.Owner(w.Name), Async: true, Runs: runs})
+	runs, err := counters.RollupRuns(w.Stream, []*sum.Aggregator{w.Aggregator}, w.p.cutoffs, &w.sorters)
+	if err == nil {
+		_, err = w.p.e.Commit(&engine.Batch{Owner: owned.Owner(w.Name), Async: true, Runs: runs})
+	}
 	return err
 }
 
