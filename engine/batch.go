@@ -22,7 +22,7 @@ const (
 // RequestWindow is how long a request id is remembered.
 const RequestWindow = 24 * time.Hour
 
-// Batch is everything that one commit does.
+// Batch is everything that one commit does. It is plain data, and does the same wherever it is applied.
 type Batch struct {
 	// Time stamps the cells and decides which have expired; applying a batch reads no clock.
 	// [Engine.Commit] sets it if it is zero.
@@ -40,10 +40,9 @@ type Batch struct {
 	// Spill, if set, has more runs. A commit that succeeds empties it.
 	Spill *Spill
 
-	// Settle, if set, lets writes fail alone: a refused one is left out instead
-	// of refusing the batch. It is told the results and returns more state to
-	// commit. It runs under the batch's locks, so must not call the engine.
-	Settle func([]Result) []State
+	// Screen has every write tried, even after one is refused. If any is refused or
+	// repeated, nothing is applied, and the results come with [ErrScreened].
+	Screen bool
 }
 
 // Write is a list of operations that take effect in order, all or none.
@@ -56,10 +55,8 @@ type Write struct {
 	// operations in the same order does nothing and gets the first result.
 	RequestID string
 	// Body and Answer are for a request whose effect lies elsewhere in the
-	// batch. Body identifies it beside Ops. Answer is told the results of the
-	// writes before, and returns what to keep for [View.Recall].
-	Body   []byte
-	Answer func(earlier []Result) []byte
+	// batch. Body identifies it beside Ops, and Answer is kept for [View.Recall].
+	Body, Answer []byte
 }
 
 // Result is the outcome of a [Write].
@@ -68,7 +65,7 @@ type Result struct {
 	Values []int64
 	// Repeated is set if the request id had been applied before.
 	Repeated bool
-	// Err is why the write was left out of a batch that has Settle.
+	// Err is why the write is refused, in a batch that has Screen.
 	Err error
 }
 

@@ -19,6 +19,9 @@ import (
 // ErrUnexpected is wrapped by the error for a batch whose Expect does not hold.
 var ErrUnexpected = errors.New("the stored state is not what the batch started from")
 
+// ErrScreened is the error for a batch with Screen that has a write which would do nothing.
+var ErrScreened = errors.New("a write is refused or repeated")
+
 // Commit applies a batch and returns a result for each write.
 //
 // The steps, in order:
@@ -54,11 +57,11 @@ func (e *Engine) Commit(b *Batch) ([]Result, error) {
 	size, behind, grown := c.size, c.behind, c.grown
 	c.release()
 
-	if err != nil || !b.Async || slices.ContainsFunc(results, func(r Result) bool { return r.Repeated || r.Err != nil }) {
+	if err != nil || !b.Async || slices.ContainsFunc(results, func(r Result) bool { return r.Repeated }) {
 		e.log.waitForAll()
 	}
 	if err != nil {
-		return nil, err
+		return results, err
 	}
 	if e.opts.OnCommit != nil {
 		e.opts.OnCommit(time.Since(start))
@@ -146,7 +149,9 @@ func (c *commit) run() ([]Result, error) {
 	if c.reader != nil {
 		err = errors.Join(err, c.reader.Close())
 	}
-	if err == nil {
+	if errors.Is(err, ErrScreened) {
+		return results, err
+	} else if err == nil {
 		err = c.editRuns()
 	}
 	if err == nil {
@@ -197,7 +202,7 @@ func (c *commit) enterGates() error {
 	if err := c.e.admit(); err != nil {
 		return err
 	}
-	return c.gates.lock(c.e, c.Settle == nil || c.hasRuns())
+	return c.gates.lock(c.e, !c.Screen || c.hasRuns())
 }
 
 func (c *commit) tableOf(op *Op) *Table {
@@ -225,7 +230,7 @@ func (c *commit) plan(results []Result) error {
 	for i := range c.Writes {
 		before := len(c.mentions)
 		if err := c.planWrite(&c.Writes[i]); err != nil {
-			if c.Settle == nil {
+			if !c.Screen {
 				return err
 			}
 			results[i].Err, c.mentions = err, c.mentions[:before]
@@ -294,12 +299,15 @@ func (c *commit) evaluate(results []Result, batch *pebble.Batch) error {
 		if results[i].Err != nil {
 			continue
 		}
-		if err := c.runWrite(&c.Writes[i], results[:i], &results[i]); err != nil {
-			if c.Settle == nil || fault.KindOf(err) == fault.Internal {
+		if err := c.runWrite(&c.Writes[i], &results[i]); err != nil {
+			if !c.Screen || fault.KindOf(err) == fault.Internal {
 				return err
 			}
 			results[i] = Result{Err: err}
 		}
+	}
+	if c.Screen && slices.ContainsFunc(results, func(r Result) bool { return r.Repeated || r.Err != nil }) {
+		return ErrScreened
 	}
 	c.presize(batch)
 	if err := c.erase(batch); err != nil {
@@ -316,9 +324,6 @@ func (c *commit) evaluate(results []Result, batch *pebble.Batch) error {
 		}
 	}
 	writeState(batch, c.State)
-	if c.Settle != nil {
-		writeState(batch, c.Settle(results))
-	}
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"counterd/base/clock"
 	"counterd/base/datum"
 	"counterd/base/fault"
 	"counterd/engine"
@@ -267,34 +269,52 @@ func TestRacingCallersUseAllOfACapAndNoMore(t *testing.T) {
 	wantRefusal(t, s, fault.Precondition, "is 999: adding -1 would pass its min of 999", refund)
 }
 
-func TestSettleLeavesOutRefusedWritesAlone(t *testing.T) {
+func TestScreenFindsEveryWriteThatWouldDoNothing(t *testing.T) {
 	s := openHits(t)
-	_, err := s.Commit(&engine.Batch{
-		Writes: []engine.Write{
-			{Ops: []engine.Op{addOp("r", "pv:a", math.MaxInt64)}},
-			{Ops: []engine.Op{addOp("r", "pv:b", 7), addOp("r", "pv:a", 1)}, RequestID: "x"},
-			{Ops: []engine.Op{addOp("r", "pv:b", 7), addOp("r", "no:a", 1)}},
-			{Ops: []engine.Op{addOp("r", "pv:b", 1)}, RequestID: "x"},
-			{Ops: []engine.Op{addOp("r", "pv:b", 1)}, RequestID: "x"},
-		},
-		Settle: func(results []engine.Result) []engine.State {
-			var verdicts []byte
-			for _, r := range results {
-				verdicts = fmt.Append(verdicts, r.Err != nil, r.Repeated, r.Values, ";")
-			}
-			return []engine.State{{Key: "verdicts", Value: verdicts}}
-		},
-	})
-	noError(t, err)
-	want := "false false [9223372036854775807];true false [];true false [];false false [1];false true [1];"
-	_, err = s.Commit(&engine.Batch{Expect: []engine.State{{Key: "verdicts", Value: []byte(want)}}})
-	noError(t, err)
-	_, err = s.Commit(&engine.Batch{Expect: []engine.State{{Key: "verdicts"}}, Writes: []engine.Write{{Ops: []engine.Op{addOp("r", "pv:b", 1)}}}})
-	if !errors.Is(err, engine.ErrUnexpected) {
-		t.Errorf("a batch from another state gives %v", err)
+	batch := &engine.Batch{Screen: true, State: []engine.State{{Key: "position", Value: []byte("1")}}, Writes: []engine.Write{
+		{Ops: []engine.Op{addOp("r", "pv:a", math.MaxInt64)}},
+		{Ops: []engine.Op{addOp("r", "pv:b", 1), addOp("r", "pv:a", 1)}, RequestID: "x"},
+		{Ops: []engine.Op{addOp("r", "pv:b", 7), addOp("r", "no:a", 1)}},
+		{Ops: []engine.Op{addOp("r", "pv:b", 1)}, RequestID: "x"},
+		{Ops: []engine.Op{addOp("r", "pv:b", 1)}, RequestID: "x"},
+	}}
+	results, err := s.Commit(batch)
+	var got []byte
+	for _, r := range results {
+		got = fmt.Append(got, r.Err != nil, r.Repeated, r.Values, ";")
 	}
-	if got := s.Cells("hits")["r pv:b"]; got != "1" {
-		t.Errorf("pv:b is %s", got)
+	if want := "false false [9223372036854775807];true false [];true false [];false false [1];false true [1];"; !errors.Is(err, engine.ErrScreened) ||
+		string(got) != want || len(s.Cells("hits")) > 0 {
+		t.Fatalf("got %s and %v, and the cells %v", got, err, s.Cells("hits"))
+	}
+	batch.Writes, batch.Expect = []engine.Write{batch.Writes[0], batch.Writes[3]}, []engine.State{{Key: "position"}}
+	_, err = s.Commit(batch)
+	noError(t, err)
+	if _, err = s.Commit(batch); !errors.Is(err, engine.ErrUnexpected) || s.Cells("hits")["r pv:b"] != "1" {
+		t.Errorf("a batch from another state gives %v, and the cells %v", err, s.Cells("hits"))
+	}
+}
+
+// A batch that has been through an encoding must do just what it would have done.
+func TestBatchIsPlainData(t *testing.T) {
+	batch := &engine.Batch{Time: clock.At(enginetest.Start.UnixMilli() - 5), Owner: "us", Screen: true, Runs: []engine.Run{onesRun(manyCells)},
+		Writes: []engine.Write{{Ops: []engine.Op{addOp("r", "pv:a", 2)}, RequestID: "x", Answer: []byte("done")}}, State: []engine.State{{Key: "k", Value: []byte("v")}}}
+	encoded, err := json.Marshal(batch)
+	noError(t, err)
+	var decoded engine.Batch
+	noError(t, json.Unmarshal(encoded, &decoded))
+	var feeds [2][]string
+	for i, batch := range []*engine.Batch{batch, &decoded} {
+		s := openFeed(t)
+		start, _ := feedExtent(t, s.Engine)
+		s.Advance(time.Duration(i) * time.Hour)
+		_, err := s.Commit(batch)
+		noError(t, err)
+		_, err = readFeed(s.Engine, start, func(c *engine.Change) { feeds[i] = append(feeds[i], fmt.Sprint(c)) })
+		noError(t, err)
+	}
+	if len(feeds[0]) != 1+manyCells || !slices.Equal(feeds[0], feeds[1]) {
+		t.Errorf("%d changes differ from %d", len(feeds[1]), len(feeds[0]))
 	}
 }
 

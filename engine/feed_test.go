@@ -67,8 +67,10 @@ func TestFeedRecordsEveryKindOfChangeAndNothingElse(t *testing.T) {
 	}
 	capped := addOp("r", "uv:a", 1)
 	capped.Max = new(int64)
-	_, err := s.Commit(&engine.Batch{Settle: func([]engine.Result) []engine.State { return nil }, Writes: []engine.Write{{Ops: []engine.Op{addOp("r", "pv:a", 1), capped}}}})
-	noError(t, err)
+	_, err := s.Commit(&engine.Batch{Screen: true, Writes: []engine.Write{{Ops: []engine.Op{addOp("r", "pv:a", 1), capped}}}})
+	if !errors.Is(err, engine.ErrScreened) {
+		t.Errorf("a refused write gives %v", err)
+	}
 	s.Advance(time.Hour)
 	s.SweepNow(t.Context())
 	dated := putOp("r\x00", "pv:b", datum.StringValue("v"))

@@ -113,8 +113,8 @@ func (c *commit) nextSlot() *slot {
 	return s
 }
 
-// runWrite runs a write in memory, and leaves no trace if it fails.
-func (c *commit) runWrite(w *Write, earlier []Result, result *Result) (err error) {
+// runWrite runs a write in memory, and leaves the slots as they were if it fails.
+func (c *commit) runWrite(w *Write, result *Result) (err error) {
 	if c.now = c.Time; w.Time != 0 {
 		c.now = clock.At(w.Time)
 	}
@@ -128,12 +128,11 @@ func (c *commit) runWrite(w *Write, earlier []Result, result *Result) (err error
 	if w.RequestID != "" {
 		receipt = c.nextSlot()
 	}
-	following, erased, deletes := c.slotOf[keys:], len(c.erased), len(c.deletes)
+	following := c.slotOf[keys:]
 	c.undo = c.undo[:0]
 	defer func() {
 		c.slotOf = following
 		if err != nil {
-			c.erased, c.deletes = c.erased[:erased], c.deletes[:deletes]
 			for _, u := range slices.Backward(c.undo) {
 				u.slot.slotState = u.slotState
 			}
@@ -161,7 +160,7 @@ func (c *commit) runWrite(w *Write, earlier []Result, result *Result) (err error
 		}
 	}
 	if receipt != nil {
-		c.put(receipt, encodeReceipt(w, earlier, result.Values), c.now.Now)
+		c.put(receipt, encodeReceipt(w, result.Values), c.now.Now)
 	}
 	for i := range w.Ops {
 		if len(idle) > 0 && idle[0] == i {
@@ -242,7 +241,7 @@ func (c *commit) add(s *slot, op *Op) (int64, error) {
 func (c *commit) put(s *slot, v datum.Value, written int64) { c.set(s, newCellState(v, written)) }
 
 func (c *commit) set(s *slot, cell cellState) {
-	if c.Settle != nil { // otherwise a failure discards the whole commit
+	if c.Screen { // otherwise no write follows a failure
 		c.undo = append(c.undo, undo{s, s.slotState})
 	}
 	s.slotState = slotState{cell, true, true}

@@ -33,13 +33,9 @@ func checkRequestID(id string) error {
 	return nil
 }
 
-func encodeReceipt(w *Write, earlier []Result, values []int64) datum.Value {
-	var answer []byte
-	if w.Answer != nil {
-		answer = w.Answer(earlier)
-	}
+func encodeReceipt(w *Write, values []int64) datum.Value {
 	digest := w.digest()
-	data := appendSized(digest[:], answer)
+	data := appendSized(digest[:], w.Answer)
 	for _, value := range values {
 		data = binary.AppendVarint(data, value)
 	}

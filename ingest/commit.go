@@ -229,38 +229,26 @@ func (s *Stream) commitSealed() error {
 
 func (s *Stream) commit(b *batch) error {
 	start, before := time.Now(), s.stored.Load()
-	commit := &engine.Batch{Owner: owned.Owner(s.name), Expect: before.expect()}
-	if s.writer != nil {
-		var err error
-		if commit.Runs, commit.Spill, err = s.writer.Runs(b.idle); err != nil {
-			return err
-		}
-	}
-	for i := range b.records {
-		commit.Writes = append(commit.Writes, b.records[i].write)
-	}
-	var tallied *incrementOutcomes
-	tally := func(results []engine.Result) *incrementOutcomes {
-		if tallied == nil {
-			tallied = tallyIncrements(b.records, results)
-		}
-		return tallied
-	}
-	for _, request := range b.requests {
-		request.write.Answer = func(results []engine.Result) []byte {
-			return encode(answerOf(request.outcome, tally(results).byChunk[request.outcome]))
-		}
-		commit.Writes = append(commit.Writes, request.write)
-	}
 	var after *ledger
-	commit.Settle = func(results []engine.Result) (state []engine.State) {
+	var tallied *incrementOutcomes
+	err := screenIncrements(b.records, func(writes []engine.Write, results []engine.Result) (_ []engine.Result, err error) {
+		commit := &engine.Batch{Owner: owned.Owner(s.name), Expect: before.expect(), Writes: writes, Screen: len(writes) > 0}
+		tallied = tallyIncrements(b.records, results)
+		for _, request := range b.requests {
+			request.write.Answer = encode(answerOf(request.outcome, tallied.byChunk[request.outcome]))
+			commit.Writes = append(commit.Writes, request.write)
+		}
 		var outcome event.Outcome
 		outcome.Add(&b.outcome)
-		outcome.Add(&tally(results).all)
-		after, state = before.after(b, &outcome)
-		return state
-	}
-	if _, err := s.service.e.Commit(commit); err != nil {
+		outcome.Add(&tallied.all)
+		if after, commit.State = before.after(b, &outcome); s.writer != nil {
+			if commit.Runs, commit.Spill, err = s.writer.Runs(b.idle); err != nil {
+				return nil, err
+			}
+		}
+		return s.service.e.Commit(commit)
+	})
+	if err != nil {
 		return err
 	}
 	for chunk, outcome := range tallied.byChunk {

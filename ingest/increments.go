@@ -81,6 +81,38 @@ func (s *Stream) appendIncrements(parsed []incrementRecord, size, limit int64, f
 	return parsed, size
 }
 
+// screenIncrements commits the records that the engine takes. A commit holds its tallies, so these must be known
+// beforehand: commit is given some writes, and a result for each record. If the engine finds more to leave out, it is called again.
+func screenIncrements(records []incrementRecord, commit func([]engine.Write, []engine.Result) ([]engine.Result, error)) error {
+	// Starting afresh could go on for ever while callers keep moving a counter across its limit.
+	const mostRestarts = 8
+	results := make([]engine.Result, len(records))
+	for restarts := 0; ; {
+		writes, places := make([]engine.Write, 0, len(records)), make([]int, 0, len(records))
+		for i := range records {
+			if results[i].Err == nil && !results[i].Repeated {
+				writes, places = append(writes, records[i].write), append(places, i)
+			}
+		}
+		found, err := commit(writes, results)
+		if !errors.Is(err, engine.ErrScreened) {
+			return err
+		}
+		if len(writes) < len(records) && restarts < mostRestarts { // another writer has come between, so those left out may fit now
+			restarts++
+			clear(results)
+			continue
+		}
+		progress := false
+		for k, at := range places {
+			results[at], progress = found[k], progress || found[k].Repeated || found[k].Err != nil
+		}
+		if !progress {
+			return err // it is about a write that is no record's
+		}
+	}
+}
+
 // incrementOutcomes are what a commit made of a batch's increments.
 type incrementOutcomes struct {
 	all     event.Outcome
