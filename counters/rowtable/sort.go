@@ -27,6 +27,7 @@ const sortEntrySize = 16
 
 type sortBucket struct {
 	start int64
+	rank  uint64
 	kept  bool
 }
 
@@ -37,6 +38,7 @@ type Sorter struct {
 	tables           []*Table
 	entries, scratch []Entry
 	buckets          []sortBucket
+	starts           []int64
 	// used is the most entries needed since it was last cleared.
 	used int
 	sink byte
@@ -101,15 +103,23 @@ func (set Set) share(part, parts int) (from, to *rowBound) {
 // Sort returns one of some parts of the rows, in order of bucket and group. The
 // result lasts until the next call.
 func (s *Sorter) Sort(set Set, part, parts int) []Entry {
-	count, first, last := 0, int64(math.MaxInt64), int64(math.MinInt64)
-	s.tables, s.buckets = set.Tables, s.buckets[:0]
+	count := 0
+	s.tables, s.buckets, s.starts = set.Tables, s.buckets[:0], s.starts[:0]
 	for _, t := range set.Tables {
 		count += t.Count
 		for _, start := range t.starts[1:] {
 			start, kept := set.BucketOf(start)
-			s.buckets, first, last = append(s.buckets, sortBucket{start, kept}), min(first, start), max(last, start)
+			s.buckets, s.starts = append(s.buckets, sortBucket{start: start, kept: kept}), append(s.starts, start)
 		}
 	}
+	// The first pass sorts by a bucket's rank, in as few bytes as that takes, and by the start of the group.
+	slices.Sort(s.starts)
+	s.starts = slices.Compact(s.starts)
+	for i := range s.buckets {
+		rank, _ := slices.BinarySearch(s.starts, s.buckets[i].start)
+		s.buckets[i].rank = uint64(rank)
+	}
+	rankBits := uint(bits.Len(uint(max(len(s.starts), 1)-1))+7) &^ 7
 	s.reserve(count / parts)
 	from, to := set.share(part, parts)
 	buckets := s.buckets
@@ -119,20 +129,13 @@ func (s *Sorter) Sort(set Set, part, parts int) []Entry {
 			if !b.kept || from != nil && from.compare(b.start, group) > 0 || to != nil && to.compare(b.start, group) <= 0 {
 				return
 			}
-			key := uint64(b.start) ^ 1<<63
-			if first == last {
-				key = wordAt(group, 1)
-			}
+			key := b.rank<<(64-rankBits) | wordAt(group, 1)>>rankBits // every group starts with a slash
 			s.entries = append(s.entries, Entry{Key: key, Value: rowRef{offset: uint32(offset), Table: uint16(i)}})
 		})
 		buckets = buckets[len(t.starts)-1:]
 	}
 	s.scratch = slices.Grow(s.scratch[:0], len(s.entries))[:len(s.entries)]
-	if first == last {
-		s.refine(s.entries, 9)
-	} else {
-		s.refine(s.entries, 1) // every group starts with a slash
-	}
+	s.refine(s.entries, 9-int(rankBits/8))
 	return s.entries
 }
 
@@ -144,16 +147,29 @@ func (s *Sorter) Row(e Entry) (start int64, group, cells []byte) {
 // refine sorts by key, then each tie by the groups' bytes from depth on.
 func (s *Sorter) refine(entries []Entry, depth int) {
 	radix.Sort(entries, s.scratch)
+	touched := 0
 	for tie := range radix.Ties(entries) {
+		// Small ties would each wait for their own rows.
+		if at := cap(entries) - cap(tie); at >= touched && len(tie) < touchAhead && len(entries) > touchAhead {
+			touched = min(at+touchAhead, len(entries))
+			s.Touch(entries[at:touched])
+		}
 		s.breakTie(tie, depth)
 	}
 }
+
+const touchAhead = 64
 
 // Touch starts fetching some rows from memory, all at once.
 func (s *Sorter) Touch(entries []Entry) {
 	var sink byte
 	for _, e := range entries {
 		sink += s.tables[e.Value.Table].touch(int(e.Value.offset))
+	}
+	for _, e := range entries {
+		if t := s.tables[e.Value.Table]; len(t.long) > 0 {
+			sink += t.group(t.Slots[e.Value.offset:])[:1][0]
+		}
 	}
 	s.sink = sink
 }
