@@ -11,10 +11,14 @@ type bloom [][4]uint64
 
 const bloomBlockSize = 32
 
+func (b bloom) blockOf(id event.ID) *[4]uint64 {
+	at, _ := bits.Mul64(id.Hi<<idShardBits, uint64(len(b)))
+	return &b[at]
+}
+
 // add sets an id's bits, and reports whether they were all set already.
 func (b bloom) add(id event.ID) (known bool) {
-	at, _ := bits.Mul64(id.Hi<<idShardBits, uint64(len(b)))
-	block, picks := &b[at], uint64(id.Lo)|id.Hi<<32
+	block, picks := b.blockOf(id), uint64(id.Lo)|id.Hi<<32
 	var unset uint64
 	for i := range block {
 		mask := uint64(1)<<(picks&63) | 1<<(picks>>6&63)

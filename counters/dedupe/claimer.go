@@ -17,6 +17,8 @@ type Claimer struct {
 	NoteAll  bool
 	// claimed counts the ids since the last Rest.
 	claimed, size int
+	// sink keeps the compiler from dropping reads that only fill the cache.
+	sink uint64
 }
 
 // NewClaimer returns an empty claimer.
@@ -30,6 +32,28 @@ func (c *Claimer) Claim(e *event.Identified) (first bool, err error) {
 		c.note(e, Duplicate)
 	}
 	return first, err
+}
+
+// Prefetch brings into the cache what the claims of some ids will read, so that the misses overlap.
+// It takes no locks, since it uses none of what it reads.
+//
+//go:norace
+func (c *Claimer) Prefetch(ids []event.ID) {
+	var blocks [64]*uint64
+	for ; len(ids) > 0; ids = ids[min(len(ids), len(blocks)):] {
+		some := ids[:min(len(ids), len(blocks))]
+		for i, id := range some {
+			blocks[i] = &c.sink
+			if filter := c.set.shardOf(id).bloom.Load(); filter != nil {
+				blocks[i] = &filter.blockOf(id)[0]
+			}
+		}
+		var sink uint64
+		for _, block := range blocks[:len(some)] {
+			sink += *block
+		}
+		c.sink = sink
+	}
 }
 
 // Pass notes an event that every rollup has rejected, and that leaves its id free.

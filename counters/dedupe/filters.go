@@ -178,7 +178,7 @@ func (s *Set) rebuildShards(ctx context.Context, start, end, blocks int) error {
 		shard := &shards[i]
 		shard.Lock()
 		if err == nil {
-			shard.bloom = shard.next
+			shard.bloom.Store(new(shard.next))
 		}
 		shard.next = nil
 		shard.Unlock()

@@ -46,7 +46,8 @@ const idShardBits = 10
 type idShard struct {
 	sync.Mutex
 	// bloom has every live id, or is nil. next is being filled to replace it.
-	bloom, next  bloom
+	bloom        atomic.Pointer[bloom]
+	next         bloom
 	open, sealed []idUse
 }
 
@@ -77,7 +78,7 @@ func (s *Set) claim(use idUse, now *clock.Reading, lookup *idLookup) (isNew bool
 	if shard.next != nil {
 		shard.next.add(use.id())
 	}
-	if shard.bloom == nil || shard.bloom.add(use.id()) {
+	if filter := shard.bloom.Load(); filter == nil || filter.add(use.id()) {
 		for _, list := range [...][]idUse{shard.open, shard.sealed} {
 			for _, other := range slices.Backward(list) {
 				if other.hi == use.hi && other.lo == use.lo {

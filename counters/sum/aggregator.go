@@ -20,14 +20,6 @@ import (
 	"counterd/counters/rules"
 )
 
-// Deduper decides which events count, by their ids.
-type Deduper interface {
-	// Claim reports whether an event is the first with its id.
-	Claim(*event.Identified) (first bool, err error)
-	// Pass is told of an event that every rollup has rejected.
-	Pass(*event.Identified)
-}
-
 // Aggregator sums events in memory, for one batch. Several may fill the same batch,
 // each on its own goroutine.
 type Aggregator struct {
@@ -38,8 +30,14 @@ type Aggregator struct {
 	Full  func() error
 	err   error
 
+	// outcome is that of the records being added.
+	outcome *event.Outcome
+
 	ids        Deduper
+	prefetcher Prefetcher
 	identified event.Identified
+	putOff     []putOffClaim
+	putOffIDs  []event.ID
 
 	tables []rowtable.Table // by rule
 	// unpacked is done for a rule once its groups are as they are stored, and settled once the sets can be read.
@@ -65,6 +63,7 @@ type Aggregator struct {
 // New returns an empty aggregator. A stream without an id needs no deduper.
 func New(stream *rules.Stream, ids Deduper) *Aggregator {
 	a := &Aggregator{Evaluator: *rules.NewEvaluator(stream), ids: ids, unpacked: make([]sync.Once, len(stream.Rules))}
+	a.prefetcher, _ = ids.(Prefetcher)
 	a.FreeTables()
 	return a
 }
@@ -92,7 +91,7 @@ func (a *Aggregator) Allocated() int {
 // It keeps none of their memory. After an error the batch must not be committed.
 func (a *Aggregator) Add(records []event.Record, outcome *event.Outcome) error {
 	a.Coverage.Begin(a.From.Source)
-	a.identified = event.Identified{From: a.From, Now: &a.Now}
+	a.identified, a.outcome = event.Identified{From: a.From, Now: &a.Now}, outcome
 	tally := outcome.TallyNonEvents(a.From)
 	nonEvent := func(record *event.Record, text []byte, reason string, why error) {
 		if tally(record, text, reason, why); why != nil {
@@ -104,29 +103,20 @@ func (a *Aggregator) Add(records []event.Record, outcome *event.Outcome) error {
 		return a.err == nil
 	})
 	a.sum()
-	a.identified = event.Identified{}
+	a.identified, a.outcome = event.Identified{}, nil
 	a.placeUntimed(records, eventTime{outcome.EventTime, outcome.EventTime != 0 && outcome.EventTime == a.Coverage.LatestDate*1000})
 	return a.err
 }
 
 func (a *Aggregator) addEvent(record *event.Record, nth int, text []byte, outcome *event.Outcome) {
+	firstRow := len(a.Rows)
 	fate := a.Evaluate(record)
 	if a.Timed {
 		a.Coverage.Add(a.Time, a.DateOnly)
 		outcome.EventTime = max(outcome.EventTime, a.Time)
 	}
-	if a.HasID && fate != rules.Skipped {
-		e := &a.identified
-		e.ID, e.Record, e.Nth, e.Text, e.Time, e.Adds = a.ID, record, nth, text, a.Time, a.Adds()
-		if fate == rules.Refused {
-			a.ids.Pass(e)
-		} else if first, err := a.ids.Claim(e); !first {
-			a.TakeBack()
-			outcome.Received++
-			outcome.Duplicates++
-			a.err = err
-			return
-		}
+	if a.HasID && fate != rules.Skipped && !a.checkID(fate, record, nth, text, firstRow) {
+		return
 	}
 	if a.Tally(outcome, fate, record, text); len(a.Refusals) > 0 {
 		a.noteRejected(record)
@@ -147,6 +137,7 @@ var mostSummed = 1 << 31
 
 // sum adds the pending rows to the tables.
 func (a *Aggregator) sum() {
+	a.claimPutOff()
 	a.Groups = slices.Grow(a.Groups, rowtable.Padding)
 	for rows := range slices.Chunk(a.Rows, sumWindow) {
 		if a.summed += len(rows); a.summed > mostSummed {

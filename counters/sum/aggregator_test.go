@@ -22,6 +22,8 @@ type seenIDs map[event.ID]bool
 
 func (s seenIDs) Pass(*event.Identified) {}
 
+func (seenIDs) Prefetch([]event.ID) {}
+
 func (s seenIDs) Claim(e *event.Identified) (first bool, err error) {
 	first, s[e.ID] = !s[e.ID], true
 	return first, nil
