@@ -2,6 +2,7 @@ package main
 
 import (
 	"archive/zip"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"log/slog"
@@ -10,8 +11,10 @@ import (
 	"strings"
 	"testing"
 
+	"counterd/base/block"
 	"counterd/engine"
 	"counterd/engine/enginetest"
+	"counterd/engine/runs"
 	"counterd/ingest/kafka"
 	"counterd/internal/server"
 	"counterd/internal/server/servertest"
@@ -77,8 +80,7 @@ func transcribe(t *testing.T, fixture, questions string) string {
 	return transcript
 }
 
-// kafkaPositions reads them from the store, since the cluster that they name is gone.
-func kafkaPositions(t *testing.T, data string) (text string) {
+func withView(t *testing.T, data string, read func(*engine.View)) {
 	options := engine.Options{Logger: slog.New(slog.DiscardHandler)}
 	stoppedClock(&options)
 	e, err := engine.Open(data, options)
@@ -87,11 +89,18 @@ func kafkaPositions(t *testing.T, data string) (text string) {
 	v, err := e.View()
 	check(t, err)
 	defer v.Close()
-	check(t, v.EachState("stream/ads/position/kafka/", func(reader string, value []byte) error {
-		p, err := kafka.ParsePosition(reader, value[8:])
-		text += fmt.Sprintf("%s: cluster %s, topic id %x, offsets %d to %d, epoch %d\n", reader, p.Cluster, p.TopicID, p.Start, p.Offset, p.Epoch)
-		return err
-	}))
+	read(v)
+}
+
+// kafkaPositions reads them from the store, since the cluster that they name is gone.
+func kafkaPositions(t *testing.T, data string) (text string) {
+	withView(t, data, func(v *engine.View) {
+		check(t, v.EachState("stream/ads/position/kafka/", func(reader string, value []byte) error {
+			p, err := kafka.ParsePosition(reader, value[8:])
+			text += fmt.Sprintf("%s: cluster %s, topic id %x, offsets %d to %d, epoch %d\n", reader, p.Cluster, p.TopicID, p.Start, p.Offset, p.Epoch)
+			return err
+		}))
+	})
 	return text
 }
 
@@ -126,7 +135,7 @@ func TestWriteFixture(t *testing.T) {
 	do("incr cells r f:int=-7 --request-id first").mentions(t, 0, "-7")
 	do("backup "+filepath.Join(dir, "backup")).mentions(t, 0, "wrote")
 
-	// One batch of this many cells is loaded as a sorted file.
+	// So many rows make a run of several blocks.
 	words := make([]string, 20_000)
 	for i := range words {
 		words[i] = fmt.Sprint(i)
@@ -151,12 +160,54 @@ func TestWriteFixture(t *testing.T) {
 	s.Expect("CounterService/Track", `{"stream":"text","events":["{\"line\":\"7 7 new\"}"]}`, `"counted":"1"`)
 	// So many counters go into a redo record, which a stop leaves in place.
 	at(t, s.URL)("incr caps many daily:a daily:b daily:c daily:d daily:e daily:f daily:g daily:h=8").mentions(t, 0, "8")
+	// These come last, so that the stop leaves their runs unmerged.
+	for _, events := range [][]string{visits(0, 9600), visits(7, 8), visits(1602, 1603)} {
+		body, err := json.Marshal(map[string]any{"stream": "visits", "events": events})
+		check(t, err)
+		s.Expect("CounterService/Track", string(body), fmt.Sprintf(`"counted":"%d"`, len(events)))
+	}
 	s.Stop()
 
 	archive := zip.NewWriter(zipped)
 	check(t, archive.AddFS(os.DirFS(dir)))
 	check(t, archive.Close())
+	requireUnmergedSummaries(t, filepath.Join(dir, "data"))
 	check(t, os.WriteFile(filepath.Join(fixture, "transcript"), []byte(transcribe(t, fixture, readText(t, fixture, "transcript"))), 0o644))
+}
+
+// visits returns events that cycle through 1,600 rows: enough for a block with every summary. Costs are
+// absent, zero or 0.25, and the tiers' uniques take the exact, the sparse and the full form.
+func visits(from, to int) (events []string) {
+	for i := from; i < to; i++ {
+		tier := "many"
+		if i < 100 {
+			tier = "few"
+		} else if i < 1100 {
+			tier = "some"
+		}
+		events = append(events, fmt.Sprintf(`{"page":"p%02d","country":"c%d","device":"d%d","cost":%s,"tier":%q,"user":%d}`,
+			i%100, i/100%8, i/800%2, [...]string{"null", "0", "0.25", "0.25"}[i%4], tier, i))
+	}
+	return events
+}
+
+// requireUnmergedSummaries checks what no answer shows: how the visits are stored.
+func requireUnmergedSummaries(t *testing.T, data string) {
+	withView(t, data, func(v *engine.View) {
+		table, err := v.Table("pages")
+		check(t, err)
+		reader, list := v.Runs(table)
+		defer reader.Close()
+		if len(list) != 3 {
+			t.Fatalf("the visits are in %d runs; delete files.zip and try again", len(list))
+		}
+		for _, fields := range []block.FieldSet{0b0001, 0b0011, 0b1101} {
+			var entry runs.Entry
+			if !reader.Seek(&list[0], nil, &entry) || !reader.LoadSummary(&entry, fields, new(block.Block)) {
+				t.Errorf("no summary by the fields %04b: %v", fields, reader.Err())
+			}
+		}
+	})
 }
 
 func TestRejectsOfFormat1AreAGap(t *testing.T) {

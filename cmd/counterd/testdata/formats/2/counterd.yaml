@@ -3,6 +3,7 @@ tables:
 streams:
   ads: {topics: ads, time: time, id: id}
   text: {fields: {word: {from: line, split: whitespace}}}
+  visits: {}
 rollups:
   geo:
     stream: ads
@@ -18,3 +19,12 @@ rollups:
     each: word
     by: word
     counters: {n: {}}
+  pages:
+    stream: visits
+    by: [page, country, device]
+    every: day
+    counters: {n: {}, mobile: {where: {device: d1}}, spend: {sum: cost}, most: {max: cost}}
+  tiers:
+    stream: visits
+    by: tier
+    counters: {reach: {unique: user}}
