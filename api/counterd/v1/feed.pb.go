@@ -38,6 +38,7 @@ const (
 	ChangeKind_CHANGE_KIND_EXPIRE ChangeKind = 7
 	// A batch of events was counted into a rollup. The cell holds the batch's own
 	// count, sum, min or max, not the total; a unique's holds no value.
+	// A large batch may bring a cell several.
 	ChangeKind_CHANGE_KIND_MERGE    ChangeKind = 8
 	ChangeKind_CHANGE_KIND_TRUNCATE ChangeKind = 9
 	ChangeKind_CHANGE_KIND_DROP     ChangeKind = 10

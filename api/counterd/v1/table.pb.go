@@ -779,6 +779,7 @@ type Cell struct {
 	Column      string `protobuf:"bytes,1,opt,name=column,proto3" json:"column,omitempty"`
 	ColumnBytes []byte `protobuf:"bytes,2,opt,name=column_bytes,json=columnBytes,proto3,oneof" json:"column_bytes,omitempty"`
 	// The last write, in Unix milliseconds. In a put, 0 stands for now.
+	// In a rollup it may be later, and may move without a write to this cell.
 	Timestamp int64 `protobuf:"varint,3,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
 	// Unset only in a read with keys_only.
 	//
