@@ -233,8 +233,8 @@ func (e *Engine) changeSchema(names []string, change func(*schemaChange) error) 
 	}
 	defer gates.unlock()
 	e.writeBack()
-	e.schema.Lock()
-	defer e.schema.Unlock()
+	e.changing.Lock()
+	defer e.changing.Unlock()
 
 	current := e.catalog.Load()
 	s := &schemaChange{catalog: catalog{tables: maps.Clone(current.tables), nextID: current.nextID}}
@@ -246,10 +246,18 @@ func (e *Engine) changeSchema(names []string, change func(*schemaChange) error) 
 		return err
 	}
 	_ = s.batch.Set(rawKey(metaID, nextIDKey), binary.BigEndian.AppendUint32(nil, s.nextID), nil)
-	if err := e.apply(&s.write, func(seqNum uint64) { s.seqNum = seqNum }); err != nil {
+	// The feed may be slow to come by, so readers are kept out only after that.
+	if err := e.appendToFeed(&s.write, func() error {
+		e.schema.Lock()
+		defer e.schema.Unlock()
+		err := e.appendToLog(&s.write, func(seqNum uint64) { s.seqNum = seqNum })
+		if err == nil {
+			e.catalog.Store(&s.catalog)
+		}
+		return err
+	}); err != nil {
 		return err
 	}
-	e.catalog.Store(&s.catalog)
 	e.reclaimSoon(s.emptied)
 	return nil
 }

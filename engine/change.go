@@ -118,7 +118,7 @@ func (l *changeList) addMerges(e *Engine, t *Table, b *block.Block) (err error) 
 		addChange(l, ChangeMerge, t.Name, row, t.Families[0].Name, column, v, 0)
 		if l.size > feedSpillSize {
 			if l.spilled == nil {
-				l.spilled = e.scratch.Create()
+				l.spilled = e.scratch.CreateEssential()
 			}
 			for _, chunk := range l.chunks {
 				err = l.spilled.Add(nil, chunk)

@@ -371,12 +371,14 @@ type write struct {
 
 // apply gives a write its place in the feed and in the log. applied is as for [commitLog.apply].
 func (e *Engine) apply(w *write, applied func(seqNum uint64)) error {
-	return e.appendToFeed(w, func() error {
-		return w.runs.Apply(w.edits, func() error {
-			if w.batch.Empty() {
-				return nil
-			}
-			return e.log.apply(func() error { return e.db.Apply(w.batch, pebble.NoSync) }, applied)
-		})
+	return e.appendToFeed(w, func() error { return e.appendToLog(w, applied) })
+}
+
+func (e *Engine) appendToLog(w *write, applied func(seqNum uint64)) error {
+	return w.runs.Apply(w.edits, func() error {
+		if w.batch.Empty() {
+			return nil
+		}
+		return e.log.apply(func() error { return e.db.Apply(w.batch, pebble.NoSync) }, applied)
 	})
 }

@@ -71,6 +71,8 @@ type Engine struct {
 	dbOptions *pebble.Options
 	clock     *clock.Clock
 
+	// changing is held to work out the next catalog.
+	changing sync.Mutex
 	// schema is held to change the catalog, and shared to pair it with a view
 	// of the data: an old catalog over new data would show a swapped table as empty.
 	schema  sync.RWMutex

@@ -170,7 +170,7 @@ func (e *Engine) loadFeed() error {
 	if it.SetBounds(tableSpan(feedID)); it.Last() {
 		head.Seq, head.written = splitFeedKey(it.Key())
 	}
-	if it.First() {
+	if err = errors.Join(err, it.Error()); it.First() {
 		_, written := splitFeedKey(it.Key())
 		e.feed.trimmed.Store(written - uint64(len(it.Key())+len(it.Value())))
 	}

@@ -63,6 +63,9 @@ func (e *Engine) openFolder() (err error) {
 	}
 	// From here on an older store may hold what an older counterd would misread.
 	if !created && format < FormatVersion {
+		if err := e.checkRoomToUpgrade(); err != nil {
+			return err
+		}
 		if err := writeFormat(e.opts.FS, e.path(newFormatFile)); err != nil {
 			return err
 		}

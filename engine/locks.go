@@ -6,8 +6,8 @@ import (
 )
 
 // Locks are taken in this order, and released before the fsync:
-// sweeper.mu or a table's merging, table gates by name, columns by key, Engine.schema,
-// feed.mu, that of the runs' lists, commitLog.order, columnLocks.mu.
+// sweeper.mu or a table's merging, table gates by name, columns by key, Engine.changing,
+// feed.mu, Engine.schema, that of the runs' lists, commitLog.order, columnLocks.mu.
 
 // gateSet is the tables that one commit writes to.
 type gateSet []tableUse

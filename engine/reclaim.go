@@ -39,7 +39,7 @@ func (s *sweeper) reclaim(ctx context.Context) {
 	if !due {
 		return
 	}
-	if err := s.e.runs.Reclaim(ctx); err != nil && ctx.Err() == nil {
+	if err := s.e.runs.Reclaim(ctx, s.e.health.diskLow.Load()); err != nil && ctx.Err() == nil {
 		s.e.opts.Logger.Error("cannot give back the space of deleted blocks", "error", err)
 	}
 	s.mu.Lock()

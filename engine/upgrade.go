@@ -46,6 +46,15 @@ func (e *Engine) upgrade() error {
 	return nil
 }
 
+func (e *Engine) checkRoomToUpgrade() error {
+	needed := min(upgradeRoom, e.opts.MinFreeDisk)
+	if e.checkDisk(); e.health.freeDisk.Load() < needed {
+		return fmt.Errorf("the disk has %s free, and upgrading the store needs %s; nothing is lost, so free some space and try again",
+			humanize.IBytes(uint64(e.health.freeDisk.Load())), humanize.IBytes(uint64(needed)))
+	}
+	return nil
+}
+
 func (e *Engine) applyPendingRecords() (err error) {
 	it, err := e.db.NewIter(nil)
 	if err != nil {
@@ -115,9 +124,8 @@ func (e *Engine) upgradeCells(t *Table, run *runs.Run, from, end []byte) (next [
 	if !it.First() {
 		return nil, nil
 	}
-	if e.checkDisk(); e.health.freeDisk.Load() < min(upgradeRoom, e.opts.MinFreeDisk) {
-		return nil, fmt.Errorf("the disk has %s free, and the upgrade needs %s; free some space and start again, and it goes on from here",
-			humanize.IBytes(uint64(e.health.freeDisk.Load())), humanize.IBytes(upgradeRoom))
+	if err := e.checkRoomToUpgrade(); err != nil {
+		return nil, err
 	}
 	batch := e.db.NewBatch()
 	defer batch.Close()

@@ -174,3 +174,22 @@ func TestForeignPageTokenIsRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestPageAfterItsBucketHasExpiredLosesNoLaterRow(t *testing.T) {
+	query.ShrinkQueries(t, 1<<20, 2)
+	rig := ingesttest.New(t, "streams: {s: {time: {field: t}}}\nrollups: {r: {stream: s, by: [k], every: [day], keep: {day: 2d}, counters: {n: {}}}}")
+	var events []string
+	for i := range 6 {
+		events = append(events, fmt.Sprintf(`{"t":"2026-12-%02d","k":%d}`, 9+i/3, i%3))
+	}
+	rig.Send("s", rig.Chunk("t/0", 0, events...))
+	q := query.Query{Rollup: "r", GroupBy: []string{"k"}, Every: "day"}
+	result, err := rig.Query(q)
+	if rig.Advance(48 * time.Hour); err == nil {
+		q.PageToken = result.NextPageToken
+		result, err = rig.Query(q)
+	}
+	if err != nil || q.PageToken == "" || !slices.Equal(ingesttest.Lines(result), []string{`2026-12-10T00:00:00Z "0" 1`, `2026-12-10T00:00:00Z "1" 1`}) {
+		t.Errorf("got %q, %v", ingesttest.Lines(result), err)
+	}
+}

@@ -23,6 +23,9 @@ const (
 
 // eachRow visits the query's rows in order of period and key, from one on.
 func (x *execution) eachRow(period int64, key []byte, visit groupVisitor) error {
+	if _, end := x.zone.Span(x.every, period); end <= x.from {
+		key = nil // its period has expired since the last page
+	}
 	if !x.Fill && (x.result.Series || len(x.shownParts) > 0) {
 		return x.eachGroup(period, key, x.to, visit)
 	}
@@ -40,7 +43,7 @@ func (x *execution) eachRow(period int64, key []byte, visit groupVisitor) error 
 // eachGroup visits those rows that have been counted, before a time.
 func (x *execution) eachGroup(t int64, low []byte, end int64, visit groupVisitor) error {
 	var spans []span
-	periods, quota := 1, firstQuota
+	periods, quota := 1, min(1+x.sliceMemory>>20, firstQuota)
 	for t = max(t, x.from); t < end; {
 		if len(low) > 0 {
 			periods = 1
@@ -165,15 +168,18 @@ func (x *execution) addUpSlice() error {
 	var helpers errgroup.Group
 	before, helping := x.spent.Load(), 0
 	err := x.workers[0].run(func() {
-		if helping+1 < x.mostWorkers && x.spent.Load()-before > helpAfter<<helping {
-			if helping++; helping >= len(x.workers) && x.holdWorker() {
-				x.newWorker()
-			}
-			if helping < len(x.workers) {
-				w := x.workers[helping]
-				helpers.Go(func() error { return w.run(func() {}) })
-			}
+		if helping+1 >= x.mostWorkers || x.spent.Load()-before <= helpAfter<<helping {
+			return
 		}
+		if helping+1 == len(x.workers) {
+			if !x.holdWorker() {
+				return
+			}
+			x.newWorker()
+		}
+		helping++
+		w := x.workers[helping]
+		helpers.Go(func() error { return w.run(func() {}) })
 	})
 	return cmp.Or(helpers.Wait(), err, x.source.reader.Err(), x.ctx.Err())
 }

@@ -52,7 +52,7 @@ func (w *worker) close() {
 	w.grouper.Release()
 	w.files.Remove()
 	if w.reset(); w.allocated()+cap(w.buffer) <= 1<<20 {
-		w.x, w.reader, w.grouper, w.task, w.block, w.columns, w.work, w.held = nil, nil, nil, task{buffer: w.buffer}, block.Block{}, nil, 0, 0
+		w.x, w.reader, w.grouper, w.task, w.block, w.columns, w.work, w.held, w.spilled = nil, nil, nil, task{buffer: w.buffer}, block.Block{}, nil, 0, 0, 0
 		workers.Put(w)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -120,9 +119,9 @@ func unpack(r io.Reader, dir string) error {
 	return wholefile.SyncDir(store)
 }
 
-// startEpoch also proves that the store opens.
+// startEpoch also proves that the store opens, and upgrades an older one.
 func startEpoch(dir string) error {
-	e, err := engine.Open(dir, engine.Options{Logger: slog.New(slog.DiscardHandler)})
+	e, err := engine.Open(dir, engine.Options{})
 	if err != nil {
 		return err
 	}

@@ -52,17 +52,36 @@ func (d *deadBlocks) add(more deadBlocks) {
 	}
 }
 
-// Reclaim compacts the blocks if many have been deleted and nothing is being added. On a
-// quiet store nothing else would push the deletes down to their data.
-func (s *Store) Reclaim(ctx context.Context) error {
-	const worthBytes = 256 << 10
+// noteDead follows a write. The caller holds mu.
+func (s *Store) noteDead(w *Writer) {
+	if w.merging {
+		s.merged.add(w.dead)
+	} else {
+		s.deleted.add(w.dead)
+	}
+}
+
+// Reclaim compacts the blocks where many have been deleted, since on a quiet store nothing else would
+// push the deletes down to their data. What merges leave behind waits for that, unless the disk is low.
+func (s *Store) Reclaim(ctx context.Context, diskLow bool) error {
 	s.mu.Lock()
-	dead, busy := s.dead, time.Since(s.added) < quietAfter
+	busy := time.Since(s.added) < quietAfter
 	for _, t := range s.tables {
 		busy = busy || len(t.jobs) > 0
 	}
 	s.mu.Unlock()
-	if busy || dead.bytes < worthBytes {
+	if err := s.reclaim(ctx, &s.deleted); err != nil || busy && !diskLow {
+		return err
+	}
+	return s.reclaim(ctx, &s.merged)
+}
+
+func (s *Store) reclaim(ctx context.Context, counted *deadBlocks) error {
+	const worthBytes = 256 << 10
+	s.mu.Lock()
+	dead := *counted
+	s.mu.Unlock()
+	if dead.bytes < worthBytes {
 		return nil
 	}
 	// each calls do for the keys of every part of those blocks, until it fails.
@@ -82,7 +101,7 @@ func (s *Store) Reclaim(ctx context.Context) error {
 		return err
 	}
 	s.mu.Lock()
-	s.dead = deadBlocks{}
+	*counted = deadBlocks{}
 	s.mu.Unlock()
 	return each(func(start, end []byte) error { return s.db.Compact(ctx, start, end, false) })
 }

@@ -25,7 +25,7 @@ type merger struct {
 // batch has about so many bytes. It updates the runs. Its reader must not see its batch.
 func (w *Writer) merge(r *Reader, runs List, limit int) error {
 	m := &merger{Writer: w, target: head{r: r, run: &runs[0]}, sources: queue{direction: 1}}
-	runs[0].Fields = runs[1].Fields
+	runs[0].Fields, w.merging = runs[1].Fields, true
 	m.out = w.builder(&runs[0], &m.latest)
 	for i := 1; i < len(runs); i++ {
 		h := &head{r: r, run: &runs[i]}

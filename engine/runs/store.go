@@ -24,7 +24,8 @@ type Store struct {
 	mu      sync.Mutex
 	tables  map[uint32]*table
 	garbage List
-	dead    deadBlocks
+	// merged are the blocks that merges have replaced, and deleted those whose rows are gone.
+	merged, deleted deadBlocks
 	// added is when a commit last added a run.
 	added time.Time
 }
@@ -37,30 +38,42 @@ type table struct {
 // Open reads the lists of a store. Its merges write about stepSize bytes at a time.
 func Open(db *pebble.DB, stepSize int) (*Store, error) {
 	s := &Store{db: db, stepSize: stepSize, tables: map[uint32]*table{}}
-	it, err := db.NewIter(&pebble.IterOptions{LowerBound: appendListKey(nil, 0), UpperBound: appendListKey(nil, 1<<32-1)})
-	if err != nil {
-		return nil, err
+	// Any error must end this: a list that was missed would make its runs garbage.
+	within := func(start, end []byte, read func(*pebble.Iterator)) error {
+		it, err := db.NewIter(&pebble.IterOptions{LowerBound: start, UpperBound: end})
+		if err != nil {
+			return err
+		}
+		read(it)
+		return it.Close()
 	}
 	listed := map[uint64]bool{}
-	for it.First(); it.Valid(); it.Next() {
-		t := &table{list: decodeList(it.Value())}
-		for _, run := range t.list {
-			listed[run.Number] = true
-		}
-		// Until a merge shows otherwise, all of the largest run may be in use.
-		t.rewritten, s.tables[binary.BigEndian.Uint32(it.Key()[4:])] = t.list[0].Bytes, t
-	}
-	numberAt := func() uint64 { return binary.BigEndian.Uint64(it.Key()[4:]) }
-	if it.SetBounds(appendBlockKey(nil, mainPart, 0), appendBlockKey(nil, mainPart+1, 0)); it.Last() {
-		s.numbers.Store(binary.BigEndian.Uint64(it.Key()[5:]))
-	}
-	it.SetBounds(appendIndexKey(nil, 0, nil), appendListKey(nil, 0))
-	for more := it.First(); more; more = it.SeekGE(appendIndexKey(nil, numberAt()+1, nil)) {
-		if s.numbers.Store(max(s.numbers.Load(), numberAt())); !listed[numberAt()] {
-			s.garbage = append(s.garbage, Run{Number: numberAt()})
-		}
-	}
-	return s, it.Close()
+	return s, errors.Join(
+		within(appendListKey(nil, 0), appendListKey(nil, 1<<32-1), func(it *pebble.Iterator) {
+			for it.First(); it.Valid(); it.Next() {
+				t := &table{list: decodeList(it.Value())}
+				for _, run := range t.list {
+					listed[run.Number] = true
+					t.rewritten = max(t.rewritten, run.Bytes) // until a merge shows otherwise, all of it may be in use
+				}
+				s.tables[binary.BigEndian.Uint32(it.Key()[4:])] = t
+			}
+		}),
+		within(appendBlockKey(nil, mainPart, 0), appendBlockKey(nil, mainPart+1, 0), func(it *pebble.Iterator) {
+			if it.Last() {
+				s.numbers.Store(binary.BigEndian.Uint64(it.Key()[5:]))
+			}
+		}),
+		within(appendIndexKey(nil, 0, nil), appendListKey(nil, 0), func(it *pebble.Iterator) {
+			for more := it.First(); more; {
+				number := binary.BigEndian.Uint64(it.Key()[4:])
+				if s.numbers.Store(max(s.numbers.Load(), number)); !listed[number] {
+					s.garbage = append(s.garbage, Run{Number: number})
+				}
+				more = it.SeekGE(appendIndexKey(nil, number+1, nil))
+			}
+		}),
+	)
 }
 
 // Reader returns one of the store as it is at its first read.
@@ -140,7 +153,7 @@ func (w *Writer) Apply(edits []Edit, apply func() error) error {
 			delete(s.tables, edit.Table)
 		}
 	}
-	s.dead.add(w.dead)
+	s.noteDead(w)
 	return nil
 }
 
@@ -154,7 +167,7 @@ func (s *Store) write(fill func(*Writer) ([]Edit, error)) error {
 	}
 	if err == nil && len(edits) == 0 {
 		s.mu.Lock()
-		s.dead.add(w.dead)
+		s.noteDead(w)
 		s.mu.Unlock()
 	}
 	return errors.Join(err, batch.Close())

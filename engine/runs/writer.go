@@ -18,6 +18,7 @@ type Writer struct {
 	// written counts the bytes of new blocks, and dead those of deleted ones.
 	written int
 	dead    deadBlocks
+	merging bool
 
 	block      block.Block
 	key, value []byte

@@ -43,9 +43,11 @@ const Memory = 3 * chunkSize
 // File is a list of records, each a key and a value. It keeps its first error. The
 // last of its chunks stays in memory, so a small one never reaches the disk.
 type File struct {
-	dir  *Dir
-	path string
-	file vfs.File
+	dir *Dir
+	// essential files are written whatever the others have taken.
+	essential bool
+	path      string
+	file      vfs.File
 	// ends has where each chunk on disk ends. A chunk is S2-compressed records, and their CRC.
 	ends         []int64
 	last, packed []byte
@@ -54,6 +56,9 @@ type File struct {
 
 // Create returns an empty file. The caller must Remove it.
 func (d *Dir) Create() *File { return &File{dir: d} }
+
+// CreateEssential is Create for a file that reads must not crowd out.
+func (d *Dir) CreateEssential() *File { return &File{dir: d, essential: true} }
 
 // Add appends a record, and returns the file's error.
 func (f *File) Add(key, value []byte) error {
@@ -75,7 +80,7 @@ func cutSized(b []byte) (field, rest []byte) {
 
 func (f *File) flush() {
 	d := f.dir
-	if used := d.used.Load(); f.err == nil && used > alwaysAllowed && used > d.Spare() {
+	if used := d.used.Load(); f.err == nil && !f.essential && used > alwaysAllowed && used > d.Spare() {
 		f.err = fault.Unavailable.Errorf("the server's disk has no room for what does not fit in memory; free some space, or ask for less")
 	}
 	if f.err == nil && f.file == nil {

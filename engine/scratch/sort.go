@@ -19,9 +19,6 @@ type Sorted []*File
 // fanIn is how many files are read at once.
 const fanIn = 16
 
-// MergeMemory is about what [Sorted.Merge] holds.
-const MergeMemory = (fanIn + 1) * Memory
-
 // Merge visits the records of all the files in order.
 func (s *Sorted) Merge(ctx context.Context, visit Visitor) error {
 	for len(*s) > fanIn {

@@ -173,7 +173,7 @@ func planScanColumns(c *call) (int, func(context.Context) error) {
 func planScanFilter(c *call) (int, func(context.Context) error) {
 	const mostParts, regexBytes, bulkyRegex = 10_000, 8 << 10, "x[a-z]{99}"
 	parts, length, bytes := c.shape(mostParts/2-2, maxQualifier, 50)
-	regexes := c.number(regexBytes / len(bulkyRegex))
+	regexes := c.size(min(regexBytes/len(bulkyRegex), c.items/100)) // each is a hundred instructions
 	return bytes, c.planScan(cellSum{10, sumBelow(10)}, func() *v1.ScanRequest {
 		request := &v1.ScanRequest{Table: stockTable, StartRow: wideRow, Filter: &v1.Filter{Any: []*v1.Filter{
 			{Value: &v1.Match{Op: v1.Operator_OPERATOR_LESS, Operand: &v1.Match_Number{Number: "10"}}},
