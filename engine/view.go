@@ -133,7 +133,7 @@ func (v *View) getFromRuns(t *Table, row, qualifier string) (value datum.Value, 
 	list := v.listOf(t)
 	v.total.Reset()
 	v.buffer = append(v.buffer[:0], row...)
-	written = v.points.Get(list, v.buffer, qualifier, &v.total)
+	written = v.e.runs.Get(&v.points, list, v.buffer, qualifier, &v.total)
 	v.buffer = v.total.AppendData(v.buffer[:0])
 	return datum.Value{Kind: v.total.Kind, Data: v.buffer}, written, v.points.Err()
 }

@@ -7,10 +7,8 @@ import (
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/bloom"
 
 	"counterd/base/block"
-	"counterd/base/datum"
 )
 
 // Iterator is what a reader needs of [pebble.Iterator].
@@ -30,8 +28,8 @@ type Reader struct {
 	// Open returns an iterator over that instant.
 	Open func() (Iterator, error)
 
-	// A block's raw part is read while its main one is in use, so it has an iterator of its own.
-	iterators [2]Iterator
+	// iterators has one each for the index, the raw parts and the other parts, which are in different files.
+	iterators [3]Iterator
 	key       []byte
 	block     block.Block
 	err       error
@@ -117,7 +115,7 @@ func (r *Reader) before(run *Run, row []byte, e *Entry) bool {
 }
 
 func (r *Reader) part(id uint64, part int) []byte {
-	which := 0
+	which := 2
 	if r.key = appendBlockKey(r.key[:0], part, id); part == rawPart {
 		which = 1
 	}
@@ -161,26 +159,6 @@ func (r *Reader) LoadRaw(e *Entry, b *block.Block) bool {
 	}
 	return r.err == nil
 }
-
-// Get merges a cell into total, and returns a time that no write to it is after.
-func (r *Reader) Get(list List, row []byte, column string, total *datum.Total) (written int64) {
-	var e Entry
-	for i := range list {
-		run, b := &list[i], &r.block
-		if bytes.Compare(row, run.First) < 0 || !r.Seek(run, row, &e) || bytes.Compare(row, e.First) < 0 ||
-			len(e.filter) > 0 && !filterPolicy.MayContain(pebble.TableFilter, e.filter, row) || !r.Load(&e, b) {
-			continue
-		}
-		at, c := b.Search(0, b.Rows, 0, row), b.Column(column)
-		if c != nil && b.Compare(at, 0, row) == 0 && (!c.IsRaw() || r.LoadRaw(&e, b)) {
-			b.Fold(c, at, total)
-			written = max(written, e.Written)
-		}
-	}
-	return written
-}
-
-var filterPolicy = bloom.FilterPolicy(10)
 
 // EachBlock visits the blocks that may have rows from start up to end, in no order, while visit returns true. An empty end is open.
 func (r *Reader) EachBlock(list List, start, end []byte, visit func(*block.Block) bool) {

@@ -51,8 +51,9 @@ func appendListKey(dst []byte, table uint32) []byte {
 
 // Run describes blocks that do not overlap. One without rows does not exist.
 type Run struct {
-	Number      uint64
-	Rows, Bytes int64
+	// Version is another whenever it has changed.
+	Number, Version uint64
+	Rows, Bytes     int64
 	// Fields is how many pieces each row has.
 	Fields int
 	// Written stands for that of the blocks that have none, since they were staged before their commit had a time.
@@ -66,7 +67,7 @@ type List []Run
 
 func (l List) encode(dst []byte) []byte {
 	for _, r := range l {
-		dst = appendNumbers(dst, r.Number, uint64(r.Rows), uint64(r.Bytes), uint64(r.Fields), uint64(r.Written))
+		dst = appendNumbers(dst, r.Number, r.Version, uint64(r.Rows), uint64(r.Bytes), uint64(r.Fields), uint64(r.Written))
 		dst = appendSized(appendSized(dst, r.First), r.Last)
 	}
 	return dst
@@ -74,7 +75,7 @@ func (l List) encode(dst []byte) []byte {
 
 func decodeList(encoded []byte) (l List) {
 	for d := decoder(bytes.Clone(encoded)); len(d) > 0; {
-		l = append(l, Run{d.number(), int64(d.number()), int64(d.number()), int(d.number()), int64(d.number()), d.sized(), d.sized()})
+		l = append(l, Run{d.number(), d.number(), int64(d.number()), int64(d.number()), int(d.number()), int64(d.number()), d.sized(), d.sized()})
 	}
 	return l
 }

@@ -17,8 +17,9 @@ type Store struct {
 	db *pebble.DB
 	// stepSize is about how many bytes are written at once.
 	stepSize int
-	// numbers is the last one given to a run or a block.
-	numbers atomic.Uint64
+	// numbers is the last one given to a run or a block, and versions to a change of a run.
+	numbers, versions atomic.Uint64
+	cache             cache
 
 	// mu is held from reading a list until Pebble has the changed one.
 	mu      sync.Mutex
@@ -35,9 +36,9 @@ type table struct {
 	schedule
 }
 
-// Open reads the lists of a store. Its merges write about stepSize bytes at a time.
+// Open reads the lists of a store. Its merges write about stepSize bytes at a time, and its cache holds twice that.
 func Open(db *pebble.DB, stepSize int) (*Store, error) {
-	s := &Store{db: db, stepSize: stepSize, tables: map[uint32]*table{}}
+	s := &Store{db: db, stepSize: stepSize, cache: cache{capacity: 2 * int64(stepSize)}, tables: map[uint32]*table{}}
 	// Any error must end this: a list that was missed would make its runs garbage.
 	within := func(start, end []byte, read func(*pebble.Iterator)) error {
 		it, err := db.NewIter(&pebble.IterOptions{LowerBound: start, UpperBound: end})
@@ -54,6 +55,7 @@ func Open(db *pebble.DB, stepSize int) (*Store, error) {
 				t := &table{list: decodeList(it.Value())}
 				for _, run := range t.list {
 					listed[run.Number] = true
+					s.versions.Store(max(s.versions.Load(), run.Version))
 					t.rewritten = max(t.rewritten, run.Bytes) // until a merge shows otherwise, all of it may be in use
 				}
 				s.tables[binary.BigEndian.Uint32(it.Key()[4:])] = t

@@ -97,13 +97,13 @@ func (w *Writer) link(run *Run, e *Entry) {
 	if run.Last == nil || bytes.Compare(e.Last, run.Last) > 0 {
 		run.Last = append([]byte{}, e.Last...)
 	}
-	run.Rows, run.Bytes = run.Rows+int64(e.Rows), run.Bytes+e.bytes()
+	run.Version, run.Rows, run.Bytes = w.s.versions.Add(1), run.Rows+int64(e.Rows), run.Bytes+e.bytes()
 	w.key, w.value = appendIndexKey(w.key[:0], run.Number, e.Last), e.encode(w.value[:0])
 	_ = w.batch.Set(w.key, w.value, nil)
 }
 
 func (w *Writer) unlink(run *Run, e *Entry) {
-	run.Rows, run.Bytes = run.Rows-int64(e.Rows), run.Bytes-e.bytes()
+	run.Version, run.Rows, run.Bytes = w.s.versions.Add(1), run.Rows-int64(e.Rows), run.Bytes-e.bytes()
 	w.key = appendIndexKey(w.key[:0], run.Number, e.Last)
 	_ = w.batch.Delete(w.key, nil)
 }
