@@ -11,6 +11,7 @@ import (
 	"counterd/base/datum"
 	"counterd/base/fault"
 	"counterd/base/limits"
+	"counterd/base/sized"
 )
 
 // Limits on a write.
@@ -173,7 +174,7 @@ func (w *Write) digest() [digestSize]byte {
 	// A large field is hashed where it lies.
 	addSized := func(field []byte) {
 		if len(buf)+len(field) <= 4<<10 {
-			buf = appendSized(buf, field)
+			buf = sized.Append(buf, field)
 			return
 		}
 		_, _ = hash.Write(binary.AppendUvarint(buf, uint64(len(field)))) // it cannot fail
@@ -185,7 +186,7 @@ func (w *Write) digest() [digestSize]byte {
 		op := &w.Ops[i]
 		buf = binary.AppendVarint(append(buf, byte(op.Kind), byte(op.Value.Kind)), op.Delta)
 		for _, text := range [...]string{op.Table, op.Row, op.Family, op.Qualifier, op.End} {
-			buf = appendSized(buf, text)
+			buf = sized.Append(buf, text)
 		}
 		addSized(op.Value.Data)
 		for _, n := range [...]*int64{op.Min, op.Max, op.Time} {
@@ -198,13 +199,4 @@ func (w *Write) digest() [digestSize]byte {
 	}
 	_, _ = hash.Write(buf)
 	return hash.Sum128().Bytes()
-}
-
-func appendSized[T string | []byte](dst []byte, field T) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(field))), field...)
-}
-
-func cutSized(b []byte) (field, rest []byte) {
-	size, n := binary.Uvarint(b)
-	return b[n : n+int(size)], b[n+int(size):]
 }

@@ -6,6 +6,7 @@ import (
 
 	"counterd/base/block"
 	"counterd/base/datum"
+	"counterd/base/sized"
 	"counterd/engine/scratch"
 
 	"github.com/klauspost/compress/s2"
@@ -83,8 +84,8 @@ func addChange[T string | []byte](l *changeList, kind ChangeKind, table string, 
 		l.seal()
 		l.table = table
 	}
-	buf := appendSized(append(l.pending, byte(kind), byte(v.Kind)), row)
-	buf = appendSized(appendSized(appendSized(buf, family), qualifier), v.Data)
+	buf := sized.Append(append(l.pending, byte(kind), byte(v.Kind)), row)
+	buf = sized.Append(sized.Append(sized.Append(buf, family), qualifier), v.Data)
 	l.pending = binary.AppendVarint(buf, delta)
 	l.count++
 }
@@ -139,7 +140,7 @@ func (l *changeList) seal() {
 	if l.count == 0 {
 		return
 	}
-	header := appendSized(binary.AppendUvarint(binary.AppendUvarint(nil, l.count), uint64(l.time)), l.table)
+	header := sized.Append(binary.AppendUvarint(binary.AppendUvarint(nil, l.count), uint64(l.time)), l.table)
 	l.packed = s2.Encode(l.packed[:cap(l.packed)], l.pending)
 	l.chunks, l.size = append(l.chunks, append(header, l.packed...)), l.size+len(l.packed)
 	if l.count, l.pending = 0, l.pending[:0]; cap(l.pending) > 4*chunkSize {
@@ -157,7 +158,7 @@ func chunkCount(encoded []byte) uint64 {
 func walkChunk(encoded []byte, last, after uint64, tables []string, buffer *[]byte, visit func(*Change) bool) (uint64, error) {
 	count, size := binary.Uvarint(encoded)
 	written, more := binary.Uvarint(encoded[size:])
-	table, packed := cutSized(encoded[size+more:])
+	table, packed := sized.Cut(encoded[size+more:])
 	c := Change{Seq: last - count, Time: int64(written), Table: string(table)}
 	if len(tables) > 0 && !slices.Contains(tables, c.Table) {
 		return last, nil
@@ -170,10 +171,10 @@ func walkChunk(encoded []byte, last, after uint64, tables []string, buffer *[]by
 	for len(rest) > 0 {
 		c.Seq++
 		c.Kind, c.Value.Kind, c.End, c.Written = ChangeKind(rest[0]), datum.Kind(rest[1]), nil, c.Time
-		c.Row, rest = cutSized(rest[2:])
-		c.Family, rest = cutSized(rest)
-		c.Qualifier, rest = cutSized(rest)
-		c.Value.Data, rest = cutSized(rest)
+		c.Row, rest = sized.Cut(rest[2:])
+		c.Family, rest = sized.Cut(rest)
+		c.Qualifier, rest = sized.Cut(rest)
+		c.Value.Data, rest = sized.Cut(rest)
 		c.Delta, size = binary.Varint(rest)
 		rest = rest[size:]
 		switch c.Kind {

@@ -9,6 +9,7 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"counterd/base/datum"
+	"counterd/base/sized"
 	"counterd/engine/runs"
 )
 
@@ -122,7 +123,7 @@ func (e *Engine) WriteFormat1(table string, cells []string, pending ...[]string)
 	for i, rows := range pending {
 		var record []byte
 		for _, row := range rows {
-			record = appendSized(appendSized(record, appendCellKey(nil, t, row, &t.Families[0], "n")), one)
+			record = sized.Append(sized.Append(record, appendCellKey(nil, t, row, &t.Families[0], "n")), one)
 		}
 		_ = e.db.Set(binary.BigEndian.AppendUint64(appendTableID(nil, pendingID), uint64(i+1)), s2.Encode(nil, record), pebble.Sync)
 	}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"counterd/base/datum"
+	"counterd/base/sized"
 
 	"github.com/cockroachdb/pebble/v2"
 )
@@ -70,7 +71,7 @@ func (c *commit) deferCounters(batch *pebble.Batch) {
 	for i := range c.slots {
 		if s := &c.slots[i]; deferrable(s) {
 			var stored [2 * binary.MaxVarintLen64]byte
-			record, s.deferred = appendSized(appendSized(record, s.key), s.appendStored(stored[:0])), true
+			record, s.deferred = sized.Append(sized.Append(record, s.key), s.appendStored(stored[:0])), true
 		}
 	}
 	c.scratch = record
@@ -149,8 +150,8 @@ func (e *Engine) replayRedo() error {
 	for it.First(); it.Valid(); it.Next() {
 		for record := it.Value(); len(record) > 0; {
 			var key, stored []byte
-			key, record = cutSized(record)
-			stored, record = cutSized(record)
+			key, record = sized.Cut(record)
+			stored, record = sized.Cut(record)
 			_ = batch.Set(key, stored, nil)
 		}
 		_ = batch.Delete(it.Key(), nil)

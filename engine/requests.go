@@ -5,6 +5,7 @@ import (
 
 	"counterd/base/datum"
 	"counterd/base/fault"
+	"counterd/base/sized"
 )
 
 // requests holds a cell for each request id, so ids are locked, expired and
@@ -35,7 +36,7 @@ func checkRequestID(id string) error {
 
 func encodeReceipt(w *Write, values []int64) datum.Value {
 	digest := w.digest()
-	data := appendSized(digest[:], w.Answer)
+	data := sized.Append(digest[:], w.Answer)
 	for _, value := range values {
 		data = binary.AppendVarint(data, value)
 	}
@@ -47,7 +48,7 @@ func decodeReceipt(receipt []byte, w *Write, values []int64) (answer []byte, err
 	if [digestSize]byte(receipt) != w.digest() {
 		return nil, fault.Invalid.Errorf("request id %q was already used for a different request", w.RequestID)
 	}
-	answer, rest := cutSized(receipt[digestSize:])
+	answer, rest := sized.Cut(receipt[digestSize:])
 	for i := range values {
 		value, size := binary.Varint(rest)
 		values[i], rest = value, rest[size:]

@@ -17,6 +17,7 @@ import (
 	"counterd/base/block"
 	"counterd/base/datum"
 	"counterd/base/decimal"
+	"counterd/base/sized"
 	"counterd/engine/runs"
 )
 
@@ -77,8 +78,8 @@ func (e *Engine) applyPendingRecords() (err error) {
 			}
 			for len(cells) > 0 {
 				var key, operand []byte
-				key, cells = cutSized(cells)
-				operand, cells = cutSized(cells)
+				key, cells = sized.Cut(cells)
+				operand, cells = sized.Cut(cells)
 				_ = batch.Merge(key, operand, nil)
 			}
 			_ = batch.Set(rawKey(metaID, filedKey), binary.BigEndian.AppendUint64(nil, filed), nil)

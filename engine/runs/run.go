@@ -18,6 +18,7 @@ import (
 	"slices"
 
 	"counterd/base/block"
+	"counterd/base/sized"
 )
 
 // The table ids that this package's keys start with.
@@ -68,7 +69,7 @@ type List []Run
 func (l List) encode(dst []byte) []byte {
 	for _, r := range l {
 		dst = appendNumbers(dst, r.Number, r.Version, uint64(r.Rows), uint64(r.Bytes), uint64(r.Fields), uint64(r.Written))
-		dst = appendSized(appendSized(dst, r.First), r.Last)
+		dst = sized.Append(sized.Append(dst, r.First), r.Last)
 	}
 	return dst
 }
@@ -129,7 +130,7 @@ func (e *Entry) encode(dst []byte) []byte {
 	for _, size := range e.sizes {
 		dst = appendNumbers(dst, uint64(size))
 	}
-	return appendSized(appendSized(appendSized(appendSized(dst, e.First), e.totals), e.inline), e.filter)
+	return sized.Append(sized.Append(sized.Append(sized.Append(dst, e.First), e.totals), e.inline), e.filter)
 }
 
 func (e *Entry) decode(last, stored []byte) {
@@ -162,10 +163,6 @@ func appendNumbers(dst []byte, numbers ...uint64) []byte {
 	return dst
 }
 
-func appendSized(dst, field []byte) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(field))), field...)
-}
-
 // decoder reads bytes that Pebble's checksums have verified.
 type decoder []byte
 
@@ -175,9 +172,7 @@ func (d *decoder) number() uint64 {
 	return n
 }
 
-func (d *decoder) sized() []byte {
-	size := d.number()
-	field := (*d)[:size:size]
-	*d = (*d)[size:]
+func (d *decoder) sized() (field []byte) {
+	field, *d = sized.Cut(*d)
 	return field
 }

@@ -27,7 +27,7 @@ const (
 // their number. Beside that, all are merged into the largest whenever that is cheap.
 type schedule struct {
 	jobs []*job
-	// backlog is when a large run was last added.
+	// backlog is when a large commit last added to it.
 	backlog time.Time
 	// Of the last merge of all runs: when it ended, how long it took, and the bytes that it wrote.
 	merged    time.Time
@@ -72,12 +72,6 @@ func (j *job) resolve(list List) (runs List) {
 	return runs
 }
 
-func (t *table) noteAdded(added List, now time.Time) {
-	if added.bytes() > smallRun {
-		t.backlog = now
-	}
-}
-
 // nextJob starts the merges that are due, and returns the one that has least left to do.
 func (s *Store) nextJob(t *table, now time.Time, all bool) *job {
 	free := slices.Clone(t.list)
@@ -91,7 +85,7 @@ func (s *Store) nextJob(t *table, now time.Time, all bool) *job {
 		}
 		return true
 	})
-	runs := likeSized(free)
+	runs := likeSized(free, now.Sub(t.backlog) < quietAfter)
 	if runs == nil && len(t.jobs) == 0 && len(free) > 1 && (all || len(free) > MaxRuns || t.wholeIsDue(now)) {
 		runs = free[max(len(free)-mostSources, 0):]
 	}
@@ -106,13 +100,13 @@ func (s *Store) nextJob(t *table, now time.Time, all bool) *job {
 }
 
 // likeSized returns the smallest runs that are enough to merge, or nil.
-func likeSized(runs List) List {
+func likeSized(runs List, backlog bool) List {
 	for end := len(runs); end >= smallFanIn; end-- {
 		size, start := max(runs[end-1].Bytes, smallestSize), end-1
 		for start > 0 && end-start < mostSources && runs[start-1].Bytes < size*sizeSpread {
 			start--
 		}
-		if end-start >= largeFanIn || end-start >= smallFanIn && runs[start].Bytes <= smallRun {
+		if end-start >= largeFanIn || end-start >= smallFanIn && runs[start].Bytes <= smallRun && !backlog {
 			return runs[start:end]
 		}
 	}

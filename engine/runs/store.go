@@ -137,7 +137,10 @@ func (w *Writer) Apply(edits []Edit, apply func() error) error {
 	if err := apply(); err != nil {
 		return err
 	}
-	now := time.Now()
+	now, added := time.Now(), int64(0)
+	for _, edit := range edits {
+		added += edit.Added.bytes()
+	}
 	for i, edit := range edits {
 		t := s.tables[edit.Table]
 		if t == nil {
@@ -148,8 +151,9 @@ func (w *Writer) Apply(edits []Edit, apply func() error) error {
 			s.garbage = append(s.garbage, t.list...)
 		}
 		if len(edit.Added) > 0 {
-			s.added = now
-			t.noteAdded(edit.Added, now)
+			if s.added = now; added > 2*smallRun {
+				t.backlog = now
+			}
 		}
 		if t.list = lists[i]; len(t.list) == 0 {
 			delete(s.tables, edit.Table)

@@ -13,6 +13,7 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"counterd/base/fault"
+	"counterd/base/sized"
 )
 
 // Dir is a folder of scratch files. Many goroutines may use it.
@@ -68,15 +69,7 @@ func (f *File) Add(key, value []byte) error {
 	return f.err
 }
 
-func appendRecord(dst, key, value []byte) []byte {
-	dst = append(binary.AppendUvarint(dst, uint64(len(key))), key...)
-	return append(binary.AppendUvarint(dst, uint64(len(value))), value...)
-}
-
-func cutSized(b []byte) (field, rest []byte) {
-	size, n := binary.Uvarint(b)
-	return b[n : n+int(size)], b[n+int(size):]
-}
+func appendRecord(dst, key, value []byte) []byte { return sized.Append(sized.Append(dst, key), value) }
 
 func (f *File) flush() {
 	d := f.dir
@@ -148,8 +141,8 @@ func (r *Reader) Next() bool {
 			r.rest, r.Err = r.load(f.start(r.Chunk), f.ends[r.Chunk])
 		}
 	}
-	r.Key, r.rest = cutSized(r.rest)
-	r.Value, r.rest = cutSized(r.rest)
+	r.Key, r.rest = sized.Cut(r.rest)
+	r.Value, r.rest = sized.Cut(r.rest)
 	return true
 }
 

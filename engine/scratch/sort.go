@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"counterd/base/radix"
+	"counterd/base/sized"
 )
 
 // Visitor receives a record, which is valid during the call.
@@ -104,8 +105,8 @@ func (s *Sorter) Add(key, value []byte) error {
 }
 
 func (s *Sorter) record(e radix.Entry[uint32]) (key, value []byte) {
-	key, rest := cutSized(s.records[e.Value:])
-	value, _ = cutSized(rest)
+	key, rest := sized.Cut(s.records[e.Value:])
+	value, _ = sized.Cut(rest)
 	return key, value
 }
 
@@ -123,15 +124,15 @@ func (s *Sorter) sort() {
 func (s *Sorter) sortFrom(entries []radix.Entry[uint32], depth int) {
 	if len(entries) < 16 || depth > 64 {
 		slices.SortFunc(entries, func(a, b radix.Entry[uint32]) int {
-			x, _ := cutSized(s.records[a.Value:])
-			y, _ := cutSized(s.records[b.Value:])
+			x, _ := sized.Cut(s.records[a.Value:])
+			y, _ := sized.Cut(s.records[b.Value:])
 			return bytes.Compare(x, y)
 		})
 		return
 	}
 	for i, e := range entries {
 		var word [8]byte
-		key, _ := cutSized(s.records[e.Value:])
+		key, _ := sized.Cut(s.records[e.Value:])
 		copy(word[:], key[min(depth, len(key)):])
 		entries[i].Key = binary.BigEndian.Uint64(word[:])
 	}
