@@ -153,6 +153,7 @@ func (x *rollupExport) scanned(q query.Query, request *v1.ScanRequest) (*query.R
 	if spec.Except, err = rollup.ExpiredRows(x.view, x.table); err != nil {
 		return nil, err
 	}
+	defer reserveBlocks(x.ctx, x.view).Release()
 	_, err = scan.Run(x.ctx, x.view, x.table, spec, func(cell *engine.Cell, _ bool) error {
 		name := string(cell.Row)
 		key, err := x.rollup.ParseRow(name)
@@ -265,9 +266,6 @@ func (x *rollupExport) makeRoom(row *query.Row) error {
 }
 
 func (x *rollupExport) send() error {
-	if err := x.view.ReserveCursors(x.ctx); err != nil {
-		return err
-	}
 	start := time.Now()
 	err := x.stream.Send(x.reply)
 	if x.waited += time.Since(start); x.waited > maxExportWait {

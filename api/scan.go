@@ -125,6 +125,7 @@ func (s *TableService) scan(ctx context.Context, name string, spec scan.Spec, vi
 }
 
 func scanView(ctx context.Context, view *engine.View, name string, spec scan.Spec, visit scan.Visit) (rows int64, err error) {
+	defer reserveBlocks(ctx, view).Release()
 	table, err := visibleTable(view, name)
 	if err != nil {
 		return 0, err
@@ -133,4 +134,11 @@ func scanView(ctx context.Context, view *engine.View, name string, spec scan.Spe
 		return 0, err
 	}
 	return scan.Run(ctx, view, table, spec, visit)
+}
+
+// reserveBlocks charges a call for the blocks that its view's cursors load, until it releases them.
+func reserveBlocks(ctx context.Context, view *engine.View) *memory.Reservation {
+	blocks := memory.From(ctx).Split(0)
+	view.Reserve = func(bytes int64) error { return blocks.Grow(ctx, bytes) }
+	return blocks
 }

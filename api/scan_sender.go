@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -116,7 +115,7 @@ func (s *scanSender) send(partial bool) error {
 	if len(s.filling.rows) == 0 {
 		return nil
 	}
-	if err := cmp.Or(s.view.ReserveCursors(s.ctx), s.awaitSent()); err != nil {
+	if err := s.awaitSent(); err != nil {
 		return err
 	}
 	if partial {

@@ -42,7 +42,6 @@ type moves interface {
 	Err() error
 
 	close()
-	memory() int
 }
 
 // Cursor returns a cursor over all of a table, not yet on a cell. Closing the
@@ -54,6 +53,7 @@ func (v *View) Cursor(t *Table) (*Cursor, error) {
 	c := new(Cursor)
 	if t.inBlocks() {
 		reader, list := v.Runs(t)
+		reader.Reserve = v.Reserve
 		c.moves = &blockCursor{Cell: &c.Cell, table: t, reader: reader, rows: reader.Cursor(list)}
 	} else {
 		it, err := v.iterate(tableSpan(t.id))

@@ -19,9 +19,8 @@ type blockCursor struct {
 	at    int
 }
 
-func (c *blockCursor) Err() error  { return c.reader.Err() }
-func (c *blockCursor) close()      { c.reader.Close() }
-func (c *blockCursor) memory() int { return c.rows.Memory() }
+func (c *blockCursor) Err() error { return c.reader.Err() }
+func (c *blockCursor) close()     { c.reader.Close() }
 
 func (c *blockCursor) Within(start, end []byte) {
 	c.start, c.end, c.cells = append(c.start[:0], start...), append(c.end[:0], end...), nil

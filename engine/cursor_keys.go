@@ -17,8 +17,7 @@ type keyCursor struct {
 	key, end, row []byte
 }
 
-func (c *keyCursor) close()      { _ = c.it.Close() } // the same error as Err
-func (c *keyCursor) memory() int { return 0 }
+func (c *keyCursor) close() { _ = c.it.Close() } // the same error as Err
 
 func (c *keyCursor) Err() error { return c.err }
 

@@ -22,7 +22,6 @@ import (
 
 	"counterd/base/clock"
 	"counterd/base/fault"
-	"counterd/base/memory"
 	"counterd/engine/runs"
 	"counterd/engine/scratch"
 )
@@ -31,8 +30,6 @@ import (
 type Options struct {
 	// Memory bounds the memtables, the block cache, the column cache and merges together.
 	Memory int64
-	// Pinned, if set, is charged for what waiting views keep beyond that.
-	Pinned *memory.Share
 	// MinFreeDisk is the free space below which writes are refused.
 	MinFreeDisk int64
 	// FeedSize bounds the change feed on disk.
@@ -46,6 +43,9 @@ type Options struct {
 	// Horizon returns the time before which no [Write] to a table will be dated from now on. Its expired
 	// cells stay until then, since such a write may find them alive. An empty name stands for request ids.
 	Horizon func(table string) int64
+
+	// Stop, once it is closed, ends an upgrade of the stored format, and so fails [Open].
+	Stop <-chan struct{}
 
 	// OnCommit is told how long each applied batch took, fsync included.
 	OnCommit func(time.Duration)

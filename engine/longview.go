@@ -2,14 +2,11 @@ package engine
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
 	"sync"
-
-	"counterd/base/memory"
 
 	"github.com/cockroachdb/pebble/v2"
 )
@@ -19,26 +16,6 @@ import (
 // snapshot, which pins only disk. It costs a copy of all that it reads.
 func (e *Engine) LongView() (*View, error) {
 	return e.openView(func() (iterator, error) { return e.snapshots.open(e.db.NewSnapshot(), pointReads, true), nil })
-}
-
-// ReserveCursors charges [Options.Pinned] for the blocks that the view's cursors hold. Call it before waiting for long.
-func (v *View) ReserveCursors(ctx context.Context) error {
-	more := -v.reserved
-	for _, c := range v.cursors {
-		if c.moves != nil {
-			more += int64(c.memory())
-		}
-	}
-	if more <= 0 || v.e.opts.Pinned == nil {
-		return nil
-	}
-	waiting, cancel := context.WithTimeout(ctx, memory.Patience)
-	defer cancel()
-	if v.e.opts.Pinned.Start(waiting, more) != nil {
-		return cmp.Or(ctx.Err(), memory.ErrBusy)
-	}
-	v.reserved += more
-	return nil
 }
 
 // snapshotIters are the open iterators of long views.

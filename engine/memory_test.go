@@ -187,7 +187,7 @@ func TestSpillHoldsLittleMemory(t *testing.T) {
 	e := openOnDisk(t, 20<<20)
 	spill, before := e.NewSpill(), liveHeap()
 	defer spill.Discard()
-	const adds, rows = 100, 10
+	const adds, rows = 160, 10
 	for add := range uint64(adds) {
 		deltas := map[string]int64{}
 		for i := range uint64(rows) {

@@ -125,6 +125,11 @@ func (e *Engine) upgradeCells(t *Table, run *runs.Run, from, end []byte) (next [
 	if !it.First() {
 		return nil, nil
 	}
+	select {
+	case <-e.opts.Stop:
+		return nil, errors.New("it was stopped; the next start goes on from here")
+	default:
+	}
 	if err := e.checkRoomToUpgrade(); err != nil {
 		return nil, err
 	}

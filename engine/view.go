@@ -39,6 +39,9 @@ func seekExact(it iterator, key []byte) ([]byte, error) {
 // View is the store at one durable instant. It takes no column locks, but pins
 // memory and files until it is closed; see [Engine.LongView].
 type View struct {
+	// Reserve, if set, is asked before a cursor takes more memory for blocks. Its error ends the cursor's moves.
+	Reserve func(bytes int64) error
+
 	e       *Engine
 	catalog *catalog
 	now     clock.Reading
@@ -46,8 +49,6 @@ type View struct {
 	// cloning is held to copy it, which the readers of runs may do at once.
 	cloning sync.Mutex
 	cursors []*Cursor
-	// reserved is what it has been charged; see [View.ReserveCursors].
-	reserved int64
 
 	// These serve Get. list is that of the table listed.
 	points runs.Reader
@@ -92,9 +93,7 @@ func (v *View) Close() {
 	}
 	v.points.Close()
 	_ = v.it.Close()
-	if v.it = nil; v.reserved > 0 {
-		v.e.opts.Pinned.Add(-v.reserved)
-	}
+	v.it = nil
 	v.e.users.Done()
 }
 

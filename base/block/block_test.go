@@ -46,7 +46,7 @@ func (m totals) merge(key string, v datum.Value) {
 func (m totals) text() map[string]string {
 	text := map[string]string{}
 	for key, total := range m {
-		text[key] = fmt.Sprint(total.Kind, total.AppendData(nil))
+		text[key] = fmt.Sprintf("%v %x", total.Kind, total.AppendData(nil))
 	}
 	return text
 }

@@ -165,7 +165,7 @@ func (b *Builder) over(parts int) bool {
 	rows := b.rows * parts
 	// Long rows still share a block, since the index repeats its first and last.
 	return rows >= MaxRows || b.Lookups && rows >= lookupRows || rows*len(b.columns) >= maxCells ||
-		b.text*parts >= maxText && rows >= 8 || b.rawSize*parts >= maxRaw
+		b.text*parts >= maxText && rows >= 4 || b.rawSize*parts >= maxRaw
 }
 
 // Empty reports whether the builder has emitted all its rows.

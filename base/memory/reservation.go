@@ -159,3 +159,9 @@ func (s *shortfall) Error() string {
 	}
 	return ErrBusy.Error()
 }
+
+// IsTooLarge reports whether an error refuses a call that can never fit.
+func IsTooLarge(err error) bool {
+	short, isShort := errors.AsType[*shortfall](err)
+	return isShort && short.needed > short.largest
+}

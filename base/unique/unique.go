@@ -14,6 +14,9 @@ import (
 // ExactLimit is the most values that are counted exactly.
 const ExactLimit = 512
 
+// MaxSize is the most that [Set.Size] returns.
+const MaxSize = registerCount
+
 // The first byte of an encoded set. docs/format.md has the rest.
 const (
 	formHashes  = 0 // sorted hashes

@@ -107,6 +107,7 @@ func serve(ctx context.Context, options server.Options, started func(*server.Ser
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 
+	options.Stop = ctx.Done()
 	s, err := server.Start(options)
 	if err != nil {
 		return err

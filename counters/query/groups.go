@@ -24,8 +24,9 @@ type groups struct {
 	setBytes int
 	sorter   rowtable.Sorter
 
-	files   scratch.Sorted
-	spilled int
+	// The files have so many groups, and this is the size of the largest.
+	files            scratch.Sorted
+	spilled, largest int
 }
 
 func newGroups() groups { return groups{table: rowtable.New(4)} }
@@ -34,6 +35,9 @@ const totalSize = 32
 
 // size returns about how many bytes the groups need.
 func (g *groups) size() int { return totalSize*len(g.totals) + g.setBytes + g.table.Size() }
+
+// peak returns what they need while their table grows.
+func (g *groups) peak() int { return 2*g.size() - g.setBytes*7/8 }
 
 func (g *groups) allocated() int { return totalSize*cap(g.totals) + g.table.Allocated() }
 
@@ -96,6 +100,7 @@ func (g *groups) spill(dir *scratch.Dir) error {
 			record = totals[i].AppendData(append(record, byte(totals[i].Kind), 0, 0, 0, 0))
 			binary.LittleEndian.PutUint32(record[at-4:], uint32(len(record)-at))
 		}
+		g.largest = max(g.largest, len(position)+len(record))
 		return f.Add(position, record)
 	})
 	g.reset()

@@ -1,8 +1,12 @@
 package query
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
+
+	"counterd/base/fault"
+	"counterd/engine/scratch"
 )
 
 // maxPageMemory ends a page early if its rows are large.
@@ -28,33 +32,53 @@ type allowance struct {
 
 	spent atomic.Int64
 	// While workers run, mu guards those three and the sizes that have been reserved for.
-	mu             sync.Mutex
-	groups, sorter int
-	rows           int64
+	mu                   sync.Mutex
+	groups, sorter, rows int
 }
 
-// spend counts a worker's work, and reserves for its groups.
+// spend counts a worker's work, and ends the query once it must.
 func (x *execution) spend(w *worker) error {
-	spent, more := x.spent.Add(w.work), w.groups.size()-w.held
-	if w.work = 0; more <= 0 && spent <= heavyWork {
+	spent := x.spent.Add(w.work)
+	if w.work = 0; spent <= heavyWork {
 		return x.ctx.Err()
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	more = max(more, 0)
-	w.held, x.groups = w.held+more, x.groups+more
-	if err := x.takeTurn(); err != nil {
-		return err
-	}
-	if err := x.grow(peakOf(more)); err != nil {
-		return err
-	}
-	return x.ctx.Err()
+	return cmp.Or(x.takeTurn(), x.ctx.Err())
 }
+
+// hold reserves for a worker's groups, and for the block that it reads.
+func (x *execution) hold(w *worker) error {
+	more := w.peak() + w.blockMemory - w.held
+	if more <= 0 {
+		return nil
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.groups += more
+	err := x.takeTurn()
+	if err == nil && x.groups > enough && x.turn != nil { // before the groups can take all that is free
+		err = cmp.Or(x.holdAtLeast(&x.sorter, enough), x.holdAtLeast(&x.rows, enough))
+	}
+	if err == nil {
+		err = x.grow(int64(more))
+	}
+	if err != nil {
+		x.groups -= more
+		return err
+	}
+	w.held += more
+	return nil
+}
+
+// enough is the memory with which groups spill, or a page ends, rather than wait for more.
+const enough = 512 << 10
+
+func isShortage(err error) bool { return fault.KindOf(err) == fault.Limit }
 
 // takeTurn does so once the query has proved heavy.
 func (a *allowance) takeTurn() error {
-	if size := a.groups + a.sorter/2; a.turn != nil && (a.spent.Load() > heavyWork || size > heavyBytes) {
+	if size := a.groups + a.sorter; a.turn != nil && (a.spent.Load() > heavyWork || size > heavyBytes) {
 		return a.turn.raise(size)
 	}
 	return nil
@@ -67,24 +91,31 @@ func (a *allowance) holdWorker() bool {
 	return a.growIfSpare(workerMemory)
 }
 
-// holdSorter reserves for the rows that are being ranked. It and holdRows are called between slices.
-func (a *allowance) holdSorter(bytes int) error {
-	if bytes <= a.sorter {
-		return nil
+func (a *allowance) holdAtLeast(held *int, bytes int) (err error) {
+	if bytes > *held {
+		if err = a.grow(int64(bytes - *held)); err == nil {
+			*held = bytes
+		}
 	}
-	more := bytes - a.sorter
-	a.sorter = bytes
-	if err := a.takeTurn(); err != nil {
-		return err
-	}
-	return a.grow(int64(more))
+	return err
 }
 
-// holdRows reserves for the rows of a page.
+// holdSorter reserves for the rows that are being ranked, or else has them spill sooner. It and holdRows are called between slices.
+func (a *allowance) holdSorter(s *scratch.Sorter) error {
+	err := a.holdAtLeast(&a.sorter, s.Memory())
+	if isShortage(err) && a.sorter >= enough {
+		s.MaxMemory, err = a.sorter, nil
+	}
+	return cmp.Or(err, a.takeTurn())
+}
+
+// holdRows reserves for the rows of a page, or else ends it.
 func (a *allowance) holdRows(bytes int64) error {
-	more := bytes - a.rows
-	a.rows = bytes
-	return a.grow(more)
+	err := a.holdAtLeast(&a.rows, int(bytes))
+	if isShortage(err) && a.rows >= enough {
+		a.pageMemory, err = 0, nil
+	}
+	return err
 }
 
 // rowMemory is about what a row takes in a result and then in a reply, where it has two maps.

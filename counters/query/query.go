@@ -12,6 +12,7 @@ import (
 	"counterd/base/datum"
 	"counterd/base/fault"
 	"counterd/base/suggest"
+	"counterd/base/unique"
 	"counterd/counters/rollup"
 	"counterd/counters/rules"
 	"counterd/engine"
@@ -108,6 +109,8 @@ type execution struct {
 	// counter's place among them.
 	stored  []string
 	totalOf []int
+	// groupSets is the most that one group's sets of uniques can take.
+	groupSets int
 
 	*allowance
 	source  source
@@ -201,7 +204,11 @@ func (x *execution) chooseCounters() (err error) {
 	x.stored = slices.Compact(x.stored)
 	for i := range r.Counters {
 		x.totalOf = append(x.totalOf, slices.Index(x.stored, r.Counters[i].Name))
+		if r.Counters[i].Kind == datum.KindUnique && x.totalOf[i] >= 0 {
+			x.groupSets += unique.MaxSize
+		}
 	}
+	x.mostWorkers = max(1, min(x.mostWorkers, x.groupMemory/(2*x.groupSets+1))) // each may need them all
 	return nil
 }
 

@@ -61,7 +61,7 @@ func (x *execution) eachRecord(first []byte, limit int, visit scratch.Visitor) e
 		if value, err = x.appendFigures(value[:0], totals); err != nil {
 			return err
 		}
-		return cmp.Or(sorter.Add(key, value), x.holdSorter(sorter.Memory()))
+		return cmp.Or(sorter.Add(key, value), x.holdSorter(&sorter))
 	})
 	if err != nil {
 		return err

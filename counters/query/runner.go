@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"golang.org/x/sync/semaphore"
 
@@ -25,7 +26,7 @@ type Runner struct {
 }
 
 // A query is heavy once it has done so much work, or gathered so many bytes.
-const heavyWork, heavyBytes = 10_000_000, 1 << 20
+const heavyWork, heavyBytes = 10_000_000, 2 << 20
 
 // NewRunner returns a runner for a budget whose shares have been set aside.
 func NewRunner(budget *memory.Budget) *Runner {
@@ -42,9 +43,6 @@ func (r *Runner) allowance(reservation *memory.Reservation) *allowance {
 		mostWorkers: min(cores.Count, max(2, groups>>20))}
 }
 
-// peakOf returns the memory that groups of some size need while their table grows.
-func peakOf(groups int) int64 { return int64(groups) * 2 }
-
 // Run answers one page of a query. The call's reservation keeps the memory of the rows and of a reply made from them.
 func (r *Runner) Run(ctx context.Context, e *engine.Engine, q Query) (result *Result, err error) {
 	turn, reservation := turn{runner: r}, memory.From(ctx)
@@ -59,6 +57,8 @@ func (r *Runner) Run(ctx context.Context, e *engine.Engine, q Query) (result *Re
 		if err == nil {
 			reservation.ShrinkTo(before + result.memory)
 			return result, nil
+		} else if memory.IsTooLarge(err) {
+			return nil, fmt.Errorf("%w; a query needs less with fewer counters", err)
 		} else if !errors.Is(err, errNoTurn) {
 			return nil, err
 		}
@@ -117,18 +117,18 @@ type turn struct {
 	held, wanted int64
 }
 
-// raise returns errNoTurn unless the query can go on with groups of this size.
+// raise returns errNoTurn unless the query can go on with so many bytes for its groups.
 func (t *turn) raise(groups int) error {
 	r := t.runner
 	total := r.budget.Largest() / 2
 	least := total / int64(2*cores.Count)
-	weight := min(max(least, peakOf(groups)), total)
+	weight := min(max(least, int64(groups)), total)
 	if weight <= t.held || r.turns.TryAcquire(weight-t.held) {
 		t.held = max(t.held, weight)
 		return nil
 	}
 	if t.wanted = weight; weight > least { // enough that it need not start a third time
-		t.wanted = min(max(weight, peakOf(r.groupMemory()*11/8)), total)
+		t.wanted = min(max(weight, int64(r.groupMemory()*11/4)), total)
 	}
 	return errNoTurn
 }

@@ -58,3 +58,24 @@ func TestHeavyQueriesTakeTurnsAndCheapOnesNeedNone(t *testing.T) {
 		t.Errorf("%d bytes are still held", budget.Used())
 	}
 }
+
+// Groups, ranks and a page each have a share of the budget. Others may hold some of it, and then they must make do.
+func TestQueryMakesDoWithWhatIsFree(t *testing.T) {
+	rig := pagesRig(t)
+	budget := memory.NewBudget(16 << 20)
+	if err := budget.Reserve().TryGrow(budget.Largest() - 3<<20); err != nil {
+		t.Fatal(err)
+	}
+	runner, rows := query.NewRunner(budget), 0
+	for q := (query.Query{Rollup: "r", GroupBy: []string{"b"}, OrderBy: "n"}); rows == 0 || q.PageToken != ""; {
+		reservation := budget.Reserve()
+		result, err := runner.Run(memory.With(t.Context(), reservation), rig.Engine, q)
+		if reservation.Release(); err != nil {
+			t.Fatal(err)
+		}
+		rows, q.PageToken = rows+len(result.Rows), result.NextPageToken
+	}
+	if rows != 6000 {
+		t.Errorf("got %d rows", rows)
+	}
+}

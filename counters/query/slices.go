@@ -120,7 +120,7 @@ func (x *execution) eachInSlice(spans []span, low []byte, quota int, visit group
 	}
 	all, size, count, spilled := make([]*groups, len(x.workers)), 0, 0, 0
 	for i, w := range x.workers {
-		all[i], size, count, spilled = &w.groups, size+w.groups.size(), count+w.table.Count, spilled+w.spilled
+		all[i], size, count, spilled = &w.groups, size+w.size(), count+w.table.Count, spilled+w.spilled
 	}
 	growth = min(mostGrowth, float64(x.sliceMemory)/float64(size+1))
 	if x.wanted > 0 {
@@ -149,10 +149,15 @@ func (x *execution) eachInSlice(spans []span, low []byte, quota int, visit group
 func (x *execution) eachSpilled(all []*groups, visit groupVisitor) (err error) {
 	var files scratch.Sorted
 	defer files.Remove()
+	largest := 0
 	for _, g := range all {
 		err = cmp.Or(err, g.spill(x.scratch))
-		files = append(files, g.files...)
-		*g = groups{table: newGroups().table, width: g.width} // the merge gets its memory
+		files, largest = append(files, g.files...), max(largest, g.largest)
+		*g = groups{table: newGroups().table, width: g.width}
+	}
+	// The merge takes over the workers' memory.
+	if more := files.MergeMemory(largest) + x.groupSets - x.groups; more > 0 && err == nil {
+		x.groups, err = x.groups+more, x.grow(int64(more))
 	}
 	if err != nil {
 		return err

@@ -29,9 +29,9 @@ type worker struct {
 	// lastPlace is where in its block the last range began, from 0 to 1.
 	lastPlace float64
 
-	// work has not been spent yet, and held is the size of the groups that has been reserved for.
-	work int64
-	held int
+	// work has not been spent yet. held has been reserved, for the groups and for blockMemory.
+	work              int64
+	held, blockMemory int
 }
 
 // workerMemory is about what a worker holds beside its groups.
@@ -52,7 +52,8 @@ func (w *worker) close() {
 	w.grouper.Release()
 	w.files.Remove()
 	if w.reset(); w.allocated()+cap(w.buffer) <= 1<<20 {
-		w.x, w.reader, w.grouper, w.task, w.block, w.columns, w.work, w.held, w.spilled = nil, nil, nil, task{buffer: w.buffer}, block.Block{}, nil, 0, 0, 0
+		w.x, w.reader, w.grouper, w.task, w.block, w.columns = nil, nil, nil, task{buffer: w.buffer}, block.Block{}, nil
+		w.work, w.held, w.blockMemory, w.spilled, w.largest = 0, 0, 0, 0, 0
 		workers.Put(w)
 	}
 }
@@ -89,6 +90,10 @@ func (w *worker) useSummary() bool {
 func (w *worker) addBlock() error {
 	x, b := w.x, &w.block
 	if w.work += summaryWork; !w.useSummary() {
+		w.blockMemory = max(int(w.Memory())/2-workerMemory, 0)
+		if err := x.hold(w); err != nil {
+			return err
+		}
 		if !w.reader.Load(&w.Entry, b) {
 			return w.reader.Err()
 		}
@@ -202,21 +207,35 @@ func (w *worker) addRows(period int64, from, to int, adjacent bool) error {
 			}
 		}
 		for i, c := range w.columns {
-			if c != nil {
-				w.setBytes += g.Fold(c, w.totals[i:], w.places)
+			if c == nil {
+				continue
+			}
+			// A small set may become a whole sketch, so each column of them can add much.
+			if w.setBytes += g.Fold(c, w.totals[i:], w.places); c.IsRaw() && i+1 < len(w.columns) {
+				if err := x.hold(w); err != nil {
+					return err
+				}
 			}
 		}
-		if w.groups.size() > x.groupMemory/x.mostWorkers {
-			w.work += heavyWork
-			if err := x.spend(w); err != nil {
-				return err
-			}
-			if err := w.spill(x.scratch); err != nil {
-				return err
-			}
+		if err := w.holdOrSpill(); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// holdOrSpill reserves for the groups, or moves them to a file if they are too many for that.
+func (w *worker) holdOrSpill() error {
+	x, size := w.x, w.size()
+	err := x.hold(w)
+	if w.table.Count == 1 || err == nil && size <= x.groupMemory/x.mostWorkers || err != nil && (!isShortage(err) || size < enough) {
+		return err
+	}
+	w.work += heavyWork
+	if err := x.spend(w); err != nil {
+		return err
+	}
+	return w.spill(x.scratch)
 }
 
 // filter returns one that holds at least for some rows. It tests each value only once, unless the rows are fewer.

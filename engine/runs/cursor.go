@@ -44,15 +44,6 @@ func (r *Reader) Cursor(list List) *Cursor {
 	return c
 }
 
-// Memory returns about how many bytes the cursor holds.
-func (c *Cursor) Memory() int {
-	size := cap(c.data)
-	for i := range c.heads {
-		size += c.heads[i].memory()
-	}
-	return size
-}
-
 // Seek moves to the first row that is not before one.
 func (c *Cursor) Seek(row []byte) bool { return c.restart(1, row, (*head).seek) }
 

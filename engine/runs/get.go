@@ -61,7 +61,6 @@ type cachedBlock struct {
 
 // blocks returns those of a run, which must not be changed. After an error of the reader they are not all.
 func (c *cache) blocks(r *Reader, run *Run) []*cachedBlock {
-	const perBlock, perArray = 512, 128
 	key := runVersion{run.Number, run.Version}
 	c.mu.RLock()
 	blocks, cached := c.runs[key]
@@ -69,19 +68,19 @@ func (c *cache) blocks(r *Reader, run *Run) []*cachedBlock {
 	if cached {
 		return blocks
 	}
-	var size int
+	var size int64
 	h := head{r: r, run: run}
 	for h.seek(nil); h.on && h.load(); h.nextBlock() {
 		blocks = append(blocks, &cachedBlock{h.block, h.entry})
-		size += h.memory() + perBlock + perArray*(len(h.block.Fields)+len(h.block.Columns))
+		size += h.entry.Memory()
 		h.block, h.stored, h.main, h.raw = block.Block{}, nil, nil, nil
 	}
 	if r.err == nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		// Most of what a full cache holds has long been merged away.
-		if c.bytes += int64(size); c.bytes > c.capacity || c.runs == nil {
-			c.runs, c.bytes = map[runVersion][]*cachedBlock{}, int64(size)
+		if c.bytes += size; c.bytes > c.capacity || c.runs == nil {
+			c.runs, c.bytes = map[runVersion][]*cachedBlock{}, size
 		}
 		c.runs[key] = blocks
 	}

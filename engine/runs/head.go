@@ -22,6 +22,7 @@ type head struct {
 	columns []int
 	// A reader's memory does not last, so these have copies.
 	stored, main, raw []byte
+	reserved          int64
 }
 
 // enter moves to the start of the block that the reader has just looked for.
@@ -36,6 +37,9 @@ func (h *head) enter(found bool, e *Entry) bool {
 
 func (h *head) load() bool {
 	if !h.loaded {
+		if needed := h.entry.Memory(); needed > h.reserved && h.r.Reserve != nil && h.r.err == nil {
+			h.r.err, h.reserved = h.r.Reserve(needed-h.reserved), needed
+		}
 		h.main = append(h.main[:0], h.r.main(&h.entry)...)
 		if h.loaded = h.r.parse(&h.block, h.main) && h.r.LoadRaw(&h.entry, &h.block); h.loaded {
 			h.raw = append(h.raw[:0], h.block.Raw...)
@@ -105,8 +109,6 @@ func (h *head) step(by int) {
 		h.moveTo(at)
 	}
 }
-
-func (h *head) memory() int { return cap(h.key) + cap(h.stored) + cap(h.main) + cap(h.raw) }
 
 // queue is the heads that are on a row, in the order in which a walk meets them.
 type queue struct {

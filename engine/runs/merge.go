@@ -27,9 +27,11 @@ func (w *Writer) merge(r *Reader, runs List, limit int) error {
 	m := &merger{Writer: w, target: head{r: r, run: &runs[0]}, sources: queue{direction: 1}}
 	runs[0].Fields, w.merging = runs[1].Fields, true
 	m.out = w.builder(&runs[0], &m.latest)
-	for i := 1; i < len(runs); i++ {
+	// A step holds a block of each source, and stores again what is left of it. So large blocks allow fewer sources.
+	for i, held := 1, int64(0); i < len(runs) && (i <= 2 || held < int64(limit)); i++ {
 		h := &head{r: r, run: &runs[i]}
 		h.seek(nil)
+		held += h.entry.bytes() + int64(4*len(h.entry.Last))
 		m.sources.push(h)
 	}
 	if len(m.sources.heads) > 0 && runs[0].Rows > 0 {

@@ -27,6 +27,8 @@ type Iterator interface {
 type Reader struct {
 	// Open returns an iterator over that instant.
 	Open func() (Iterator, error)
+	// Reserve, if set, is asked before a cursor takes more memory. Its error becomes the reader's.
+	Reserve func(bytes int64) error
 
 	// iterators has one each for the index, the raw parts and the other parts, which are in different files.
 	iterators [3]Iterator

@@ -63,6 +63,17 @@ type Run struct {
 	First, Last []byte
 }
 
+// loosenBounds cuts them short, since every commit stores the whole list.
+func (r *Run) loosenBounds() {
+	const longest = 128
+	r.First = r.First[:min(len(r.First), longest)]
+	for at := longest - 1; at < len(r.Last)-1; at++ {
+		if r.Last[at] < 0xff {
+			r.Last = append(r.Last[:at:at], r.Last[at]+1)
+		}
+	}
+}
+
 // List is a table's runs, largest first.
 type List []Run
 
@@ -89,6 +100,9 @@ func (l List) find(number uint64) int {
 func (l List) with(changed List) List {
 	l = slices.DeleteFunc(slices.Clone(l), func(r Run) bool { return changed.find(r.Number) >= 0 })
 	l = slices.DeleteFunc(append(l, changed...), func(r Run) bool { return r.Rows == 0 })
+	for i := range l {
+		l[i].loosenBounds()
+	}
 	slices.SortStableFunc(l, func(a, b Run) int { return int(min(max(b.Bytes-a.Bytes, -1), 1)) })
 	return l
 }
@@ -107,8 +121,10 @@ type Entry struct {
 	// Written is a time, in Unix milliseconds, that no write to its cells is after.
 	Written int64
 
-	full  bool
-	sizes [parts]int
+	full bool
+	// arrays counts its fields and columns.
+	arrays int
+	sizes  [parts]int
 	// totals, if not empty, is its summary by the first field. summaries has the fields of the others, or zeros.
 	totals    []byte
 	summaries [parts - firstSummary]block.FieldSet
@@ -126,7 +142,7 @@ func (e *Entry) encode(dst []byte) []byte {
 	if e.full {
 		full = 1
 	}
-	dst = appendNumbers(dst, uint64(e.Rows), uint64(e.Written), full, e.id, uint64(e.summaries[0]), uint64(e.summaries[1]))
+	dst = appendNumbers(dst, uint64(e.Rows), uint64(e.arrays), uint64(e.Written), full, e.id, uint64(e.summaries[0]), uint64(e.summaries[1]))
 	for _, size := range e.sizes {
 		dst = appendNumbers(dst, uint64(size))
 	}
@@ -135,7 +151,7 @@ func (e *Entry) encode(dst []byte) []byte {
 
 func (e *Entry) decode(last, stored []byte) {
 	d := decoder(stored)
-	e.Rows, e.Written, e.full, e.id = int(d.number()), int64(d.number()), d.number() != 0, d.number()
+	e.Rows, e.arrays, e.Written, e.full, e.id = int(d.number()), int(d.number()), int64(d.number()), d.number() != 0, d.number()
 	e.summaries[0], e.summaries[1] = block.FieldSet(d.number()), block.FieldSet(d.number())
 	for part := range e.sizes {
 		e.sizes[part] = int(d.number())
@@ -145,6 +161,11 @@ func (e *Entry) decode(last, stored []byte) {
 
 // RawBytes returns the size of the block's raw part.
 func (e *Entry) RawBytes() int { return e.sizes[rawPart] }
+
+// Memory returns about what reading the block takes: as it is stored, in a copy, and parsed into cells.
+func (e *Entry) Memory() int64 {
+	return 5*e.bytes()/2 + int64(3*(len(e.First)+len(e.Last))+320*e.arrays)
+}
 
 func (e *Entry) bytes() int64 { return int64(e.sizes[mainPart] + e.sizes[rawPart]) }
 

@@ -20,6 +20,8 @@ type Store struct {
 	// numbers is the last one given to a run or a block, and versions to a change of a run.
 	numbers, versions atomic.Uint64
 	cache             cache
+	// batches keep their buffers, which Pebble would grow afresh by doubling.
+	batches sync.Pool
 
 	// mu is held from reading a list until Pebble has the changed one.
 	mu      sync.Mutex
@@ -165,7 +167,12 @@ func (w *Writer) Apply(edits []Edit, apply func() error) error {
 
 // write applies a batch that changes no cell.
 func (s *Store) write(fill func(*Writer) ([]Edit, error)) error {
-	batch := s.db.NewBatch()
+	batch, _ := s.batches.Get().(*pebble.Batch)
+	if batch == nil {
+		batch = s.db.NewBatch(pebble.WithMaxRetainedSizeBytes(2 * s.stepSize))
+	}
+	defer s.batches.Put(batch)
+	defer batch.Reset()
 	w := s.Writer(batch)
 	edits, err := fill(w)
 	if err == nil {
@@ -176,5 +183,5 @@ func (s *Store) write(fill func(*Writer) ([]Edit, error)) error {
 		s.noteDead(w)
 		s.mu.Unlock()
 	}
-	return errors.Join(err, batch.Close())
+	return err
 }

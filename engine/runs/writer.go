@@ -45,7 +45,8 @@ func (w *Writer) put(run *Run, encoded block.Encoded, written int64) error {
 	if w.err = cmp.Or(w.err, b.Parse(encoded.Main)); w.err != nil {
 		return w.err
 	}
-	e := Entry{First: b.AppendRow(nil, 0), Last: b.AppendRow(nil, b.Rows-1), Rows: b.Rows, Written: written, full: b.Full}
+	e := Entry{First: b.AppendRow(nil, 0), Last: b.AppendRow(nil, b.Rows-1), Rows: b.Rows, Written: written,
+		arrays: len(b.Fields) + len(b.Columns), full: b.Full}
 	stored := [parts][]byte{encoded.Main, encoded.Raw}
 	if encoded.Size() <= maxInline && len(encoded.Raw) == 0 {
 		e.inline = encoded.Main

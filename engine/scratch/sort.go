@@ -20,6 +20,9 @@ type Sorted []*File
 // fanIn is how many files are read at once.
 const fanIn = 16
 
+// MergeMemory returns about what Merge holds, given the size of the largest record.
+func (s Sorted) MergeMemory(largest int) int { return (min(len(s), fanIn) + 1) * (Memory + 2*largest) }
+
 // Merge visits the records of all the files in order.
 func (s *Sorted) Merge(ctx context.Context, visit Visitor) error {
 	for len(*s) > fanIn {

@@ -45,6 +45,8 @@ type Options struct {
 	ClientTimeout time.Duration
 
 	Log *slog.Logger
+	// Stop, once it is closed, ends a start that is upgrading the store.
+	Stop <-chan struct{}
 	// TuneEngine lets a test give the engine another clock or file system.
 	TuneEngine func(*engine.Options)
 	// IndexPace lets a test shorten the waits of search indexes.

@@ -108,9 +108,9 @@ func (s *Server) start() error {
 
 func (s *Server) openEngine() (err error) {
 	options := engine.Options{
-		Memory: s.options.cacheMemory(), Pinned: s.budget.Share(0), MinFreeDisk: s.options.MinFreeDisk, Logger: s.options.Log,
+		Memory: s.options.cacheMemory(), MinFreeDisk: s.options.MinFreeDisk, Logger: s.options.Log,
 		OnCommit: s.metrics.ObserveCommit, OnLockWait: s.metrics.ObserveLockWait,
-		TrustClock: s.options.TrustClock, Horizon: s.horizon,
+		TrustClock: s.options.TrustClock, Horizon: s.horizon, Stop: s.options.Stop,
 	}
 	if s.options.TuneEngine != nil {
 		s.options.TuneEngine(&options)
