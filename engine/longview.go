@@ -65,6 +65,8 @@ type snapshotIter struct {
 	snapshot     *pebble.Snapshot
 	ownsSnapshot bool
 	options      pebble.IterOptions
+	// seeksOnly has it let go of Pebble after every move, which would otherwise pin a large block in each level.
+	seeksOnly bool
 
 	key, value []byte
 	// valid is set if the last move reached a key, and forward if it went that way.
@@ -86,6 +88,9 @@ func (s *snapshotIter) detach() {
 
 // move runs a seek, or a step from the current place.
 func (s *snapshotIter) move(forward, isStep bool, move func(*pebble.Iterator) bool) bool {
+	if s.seeksOnly {
+		defer s.detach()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.attached == nil && s.err == nil {
@@ -102,8 +107,8 @@ func (s *snapshotIter) move(forward, isStep bool, move func(*pebble.Iterator) bo
 	}
 	var value []byte
 	value, s.err = s.attached.ValueAndErr()
-	if cap(s.value) > chunkSize {
-		s.value = nil // a large value's buffer is not kept
+	if cap(s.value) > max(chunkSize, 2*len(value)) {
+		s.value = nil // a large value's buffer is kept only for another
 	}
 	s.key, s.value, s.valid = append(s.key[:0], s.attached.Key()...), append(s.value[:0], value...), s.err == nil
 	return s.valid

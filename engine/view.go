@@ -155,7 +155,13 @@ func (v *View) listOf(t *Table) runs.List {
 	return v.list
 }
 
-func (v *View) clone() (runs.Iterator, error) { return v.iterate(nil, nil) }
+func (v *View) clone() (runs.Iterator, error) {
+	it, err := v.iterate(nil, nil)
+	if long, isLong := it.(*snapshotIter); isLong {
+		long.seeksOnly = true
+	}
+	return it, err
+}
 
 // Runs returns those of an owned table, and a reader that the caller must close before the view.
 // Several such readers may be used at once, while the view is used for nothing else.

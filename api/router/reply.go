@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"counterd/api/codec"
+	"counterd/base/memory"
 )
 
 // writeStep is how much of a reply a client must accept in one ClientTimeout.
@@ -28,12 +29,18 @@ func (c *call) outgoing(message any) *outgoing {
 	return &c.sending
 }
 
+// manyBytes is the size of a message whose making has left much garbage.
+const manyBytes = 16 << 10
+
 // encode appends a small message to dst, for Connect to send. A large one it sends itself,
 // in pieces, and leaves Connect an empty one. So no buffer holds all of a large reply,
 // nor stays in Connect's pool after the call has given its memory back.
 func (o *outgoing) encode(dst []byte) ([]byte, error) {
 	defer func() { o.message = nil }() // a stream may now be idle for long
 	end, err := o.codec.Encode(dst, o.message, o)
+	if o.begun || len(end) > manyBytes {
+		defer memory.AwaitCollector()
+	}
 	if !o.begun || err != nil && o.to.err == nil {
 		return end, err
 	}

@@ -37,7 +37,12 @@ const totalSize = 32
 func (g *groups) size() int { return totalSize*len(g.totals) + g.setBytes + g.table.Size() }
 
 // peak returns what they need while their table grows.
-func (g *groups) peak() int { return 2*g.size() - g.setBytes*7/8 }
+func (g *groups) peak() int { return 2*g.size() - g.setBytes*7/8 - 5*g.table.LongBytes()/2 }
+
+// mostGrowth returns about how much more that is with some new groups, whose keys are of a length.
+func (g *groups) mostGrowth(groups, keyLength int) int {
+	return 2 * groups * (96 + totalSize*g.width + keyLength)
+}
 
 func (g *groups) allocated() int { return totalSize*cap(g.totals) + g.table.Allocated() }
 

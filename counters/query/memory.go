@@ -47,9 +47,9 @@ func (x *execution) spend(w *worker) error {
 	return cmp.Or(x.takeTurn(), x.ctx.Err())
 }
 
-// hold reserves for a worker's groups, and for the block that it reads.
-func (x *execution) hold(w *worker) error {
-	more := w.peak() + w.blockMemory - w.held
+// hold reserves for a worker's groups, for the block that it reads, and for so many bytes to come.
+func (x *execution) hold(w *worker, coming int) error {
+	more := w.peak() + coming + w.blockMemory - w.held
 	if more <= 0 {
 		return nil
 	}

@@ -148,6 +148,7 @@ func prepare(ctx context.Context, v *engine.View, q Query, a *allowance) (x *exe
 	}
 	x.source.grouping = &x.grouping
 	x.source.reader, x.source.list = v.Runs(table)
+	x.source.reader.Reserve = x.grow
 	x.cursor = x.source.reader.Cursor(x.source.list)
 	x.newWorker()
 	if err = x.chooseRange(); err == nil {

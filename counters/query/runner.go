@@ -95,7 +95,7 @@ func (r *Runner) Stream(ctx context.Context, v *engine.View, q Query, visit func
 	defer reservation.Release()
 	a := r.allowance(reservation)
 	a.grow = func(n int64) error { return reservation.Grow(ctx, n) }
-	a.mostWorkers = min(a.mostWorkers, 2)
+	a.mostWorkers = 1 // formatting and sending its rows cost more than adding them up
 	a.sliceMemory = min(max(int(r.budget.Largest()/2-r.budget.Used())/16, memory.Small/2), a.sliceMemory)
 	x, err := prepare(ctx, v, q, a)
 	if err != nil {

@@ -91,7 +91,7 @@ func (w *worker) addBlock() error {
 	x, b := w.x, &w.block
 	if w.work += summaryWork; !w.useSummary() {
 		w.blockMemory = max(int(w.Memory())/2-workerMemory, 0)
-		if err := x.hold(w); err != nil {
+		if err := x.hold(w, 0); err != nil {
 			return err
 		}
 		if !w.reader.Load(&w.Entry, b) {
@@ -191,6 +191,11 @@ func (w *worker) addRows(period int64, from, to int, adjacent bool) error {
 		if w.work += int64((end-from)*(1+len(w.columns)) + groupWork*len(members)); len(members) == 0 {
 			continue
 		}
+		if x.turn == nil { // it may wait for memory, and must not hold what it has not reserved meanwhile
+			if err := x.hold(w, w.mostGrowth(len(members), len(w.First))); err != nil {
+				return err
+			}
+		}
 		w.places = w.places[:0]
 		for _, row := range members {
 			if w.key = w.key[:0]; len(x.keyFields) > 0 {
@@ -212,7 +217,7 @@ func (w *worker) addRows(period int64, from, to int, adjacent bool) error {
 			}
 			// A small set may become a whole sketch, so each column of them can add much.
 			if w.setBytes += g.Fold(c, w.totals[i:], w.places); c.IsRaw() && i+1 < len(w.columns) {
-				if err := x.hold(w); err != nil {
+				if err := x.hold(w, 0); err != nil {
 					return err
 				}
 			}
@@ -227,8 +232,8 @@ func (w *worker) addRows(period int64, from, to int, adjacent bool) error {
 // holdOrSpill reserves for the groups, or moves them to a file if they are too many for that.
 func (w *worker) holdOrSpill() error {
 	x, size := w.x, w.size()
-	err := x.hold(w)
-	if w.table.Count == 1 || err == nil && size <= x.groupMemory/x.mostWorkers || err != nil && (!isShortage(err) || size < enough) {
+	err := x.hold(w, 0)
+	if w.table.Count == 1 || err == nil && size <= x.groupMemory/x.mostWorkers || err != nil && (!isShortage(err) || size < enough || x.turn == nil) {
 		return err
 	}
 	w.work += heavyWork

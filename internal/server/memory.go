@@ -1,6 +1,7 @@
 package server
 
 import (
+	"counterd/base/cores"
 	"counterd/base/memory"
 	"counterd/engine"
 )
@@ -32,7 +33,7 @@ func newBudget(size int64) budget {
 // GoMemoryLimit is the limit for Go's runtime that keeps the process within
 // Memory, beside the program's code and what Pebble holds outside the heap.
 func (o *Options) GoMemoryLimit() int64 {
-	const overshoot = 2 << 20 // the limit is soft
+	overshoot := 3<<19 + int64(min(cores.Count, 16))<<18 // the limit is soft, and more so with more threads
 	limit := o.Memory*15/16 - codeMemory - overshoot
 	if engine.PebbleIsOffHeap {
 		limit -= engine.PebbleMemory(o.cacheMemory()) * 9 / 8 // with malloc's own waste
