@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"counterd/base/clock"
+	"counterd/base/memory"
 	"counterd/counters/dedupe"
 	"counterd/counters/event"
 	"counterd/counters/rowtable"
@@ -79,6 +80,7 @@ func (p *Part) reset() {
 
 // makeRoom lets the part grow by another step: by taking more memory if it can, and else by spilling its rows.
 func (p *Part) makeRoom() (err error) {
+	memory.AwaitCollector()
 	w, size := p.w, int64(p.Size())
 	if more := size - p.held; w.memory.mayGrow(size) && w.extend(more) {
 		w.held.Add(more)

@@ -124,6 +124,9 @@ func headerMemory(request *http.Request) int64 {
 // reserve waits for n more bytes. Meanwhile net/http may buffer the given
 // number of unread bytes, which the quota for waiting bounds.
 func (c *call) reserve(ctx context.Context, n, unread int64) error {
+	if n > memory.Small {
+		memory.AwaitCollector()
+	}
 	if n += c.unpaid; c.reservation.TryGrow(n) != nil {
 		if !c.router.waiting.take(unread) {
 			return tooManyWaiting()
