@@ -154,7 +154,7 @@ func prepare(ctx context.Context, v *engine.View, q Query, a *allowance) (x *exe
 	if err = x.chooseRange(); err == nil {
 		err = x.findGaps(v)
 	}
-	if err != nil {
+	if err = cmp.Or(x.source.reader.Err(), err); err != nil { // a failed read looks like an empty range
 		x.close()
 		return nil, err
 	}
