@@ -297,6 +297,7 @@ func TestScreenFindsEveryWriteThatWouldDoNothing(t *testing.T) {
 
 // A batch that has been through an encoding must do just what it would have done.
 func TestBatchIsPlainData(t *testing.T) {
+	enginetest.SkipIfShort(t)
 	batch := &engine.Batch{Time: clock.At(enginetest.Start.UnixMilli() - 5), Owner: "us", Screen: true, Runs: []engine.Run{onesRun(manyCells)},
 		Writes: []engine.Write{{Ops: []engine.Op{addOp("r", "pv:a", 2)}, RequestID: "x", Answer: []byte("done")}}, State: []engine.State{{Key: "k", Value: []byte("v")}}}
 	encoded, err := json.Marshal(batch)

@@ -11,6 +11,7 @@ import (
 
 	"counterd/base/block"
 	"counterd/engine"
+	"counterd/engine/enginetest"
 )
 
 // highest keeps the largest value that anyone has been told.
@@ -95,6 +96,7 @@ func onesRun(cells int) engine.Run {
 // Small runs are in their commit's write, and large ones are written ahead. Either way a run
 // lands with its state, and with every commit before it.
 func TestPowerCutKeepsRunsWithTheirState(t *testing.T) {
+	enginetest.SkipIfShort(t)
 	s := openHits(t)
 	noError(t, s.CreateTable(engine.TableSpec{Name: "rollup", Owner: "us", Families: []engine.Family{{Name: "c"}}}))
 	var told highest

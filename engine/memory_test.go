@@ -16,6 +16,7 @@ import (
 
 	"counterd/base/datum"
 	"counterd/engine"
+	"counterd/engine/enginetest"
 )
 
 // openOnDisk keeps the store's files out of the heap that these tests measure.
@@ -184,6 +185,7 @@ func TestLongViewsKeepTheirInstantButNoMemtables(t *testing.T) {
 
 // A spill's memory must grow neither with its cells nor with their changes in the feed.
 func TestSpillHoldsLittleMemory(t *testing.T) {
+	enginetest.SkipIfShort(t)
 	e := openOnDisk(t, 20<<20)
 	spill, before := e.NewSpill(), liveHeap()
 	defer spill.Discard()
@@ -215,6 +217,7 @@ func TestSpillHoldsLittleMemory(t *testing.T) {
 
 // A compaction holds one value of each sublevel.
 func TestLargeValuesDoNotPileUpInLevelZero(t *testing.T) {
+	enginetest.SkipIfShort(t)
 	s := openHits(t)
 	for range 12 {
 		wantValues(t, s, "", []int64{0}, putOp("r", "pv:a", datum.BytesValue(make([]byte, 3<<20))))

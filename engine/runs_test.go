@@ -33,6 +33,9 @@ func runOf(table string, deltas map[string]int64) engine.Run {
 // However its runs are merged, a table must read as a map does, through deletes, restarts and power cuts.
 func TestRunsMatchAMap(t *testing.T) {
 	for seed := range uint64(6) {
+		if testing.Short() && seed > 0 {
+			break
+		}
 		random := rand.New(rand.NewPCG(seed, 1))
 		s, want := openOwned(t, "before", "rollup", "after"), map[string]int64{}
 		// Long rows make blocks of few rows, and steps of few blocks.
@@ -200,6 +203,7 @@ func TestWritersThatOutrunTheMergesDoThem(t *testing.T) {
 
 // Most writes are to recent buckets. Merging them must neither rewrite the others nor leave small blocks behind.
 func TestMergesLeaveOldBlocksAloneAndFewNewOnes(t *testing.T) {
+	enginetest.SkipIfShort(t)
 	s := openOwned(t, "rollup")
 	noError(t, commitRun(s.Engine, manyCells))
 	before, written := s.BlockKeys(), s.Now()

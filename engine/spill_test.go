@@ -37,7 +37,11 @@ func TestSpilledBatchMatchesAMap(t *testing.T) {
 	}
 	spill := s.NewSpill()
 	var adding sync.WaitGroup
-	for range 60 {
+	adds := 60
+	if testing.Short() {
+		adds = 8
+	}
+	for range adds {
 		runs := someRuns()
 		adding.Go(func() {
 			if err := spill.Add(runs); err != nil {

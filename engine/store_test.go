@@ -17,6 +17,7 @@ import (
 	"counterd/base/datum"
 	"counterd/base/fault"
 	"counterd/engine"
+	"counterd/engine/enginetest"
 )
 
 func TestRowsKeepByteOrder(t *testing.T) {
@@ -156,6 +157,7 @@ func TestOpenRefusesWhatItCannotServe(t *testing.T) {
 }
 
 func TestDamagedFileIsReportedNotServed(t *testing.T) {
+	enginetest.SkipIfShort(t)
 	dir := t.TempDir()
 	e, err := openDir(dir)
 	noError(t, err)

@@ -5,10 +5,12 @@ import (
 	"testing"
 
 	"counterd/engine"
+	"counterd/engine/enginetest"
 )
 
 // Time passes only when the test says so, which leaves the periodic sweep far too slow.
 func TestExpiryKeepsUpWithWrites(t *testing.T) {
+	enginetest.SkipIfShort(t)
 	const live, rounds = 5000, 30
 	for _, table := range []string{"hits", ""} { // the latter stands for request ids
 		s := openHits(t)

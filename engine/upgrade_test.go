@@ -30,6 +30,7 @@ func (d *filling) GetDiskUsage(string) (vfs.DiskUsage, error) {
 }
 
 func TestUpgradeGoesOnAfterAPowerCutOrAFullDisk(t *testing.T) {
+	enginetest.SkipIfShort(t)
 	open := func(disk vfs.FS) (*engine.Engine, error) {
 		return engine.Open("data", engine.Options{FS: disk, Memory: 1 << 20, Logger: slog.New(slog.DiscardHandler)})
 	}

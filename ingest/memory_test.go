@@ -12,6 +12,7 @@ import (
 	"counterd/base/fault"
 	"counterd/counters/query"
 	"counterd/engine"
+	"counterd/engine/enginetest"
 	"counterd/ingest"
 	"counterd/internal/ingesttest"
 )
@@ -45,6 +46,7 @@ func expectRows(t *testing.T, rig *ingesttest.Rig, q query.Query, want ...string
 }
 
 func TestATrackLargerThanMemoryLandsWholeAndOnce(t *testing.T) {
+	enginetest.SkipIfShort(t)
 	rig := smallRig(t, `
 streams: {s: {id: id}}
 rollups:
@@ -100,6 +102,7 @@ func TestATrackThatExpandsPastItsLimitCountsNothing(t *testing.T) {
 }
 
 func TestIdleStreamsHoldNextToNoMemory(t *testing.T) {
+	enginetest.SkipIfShort(t)
 	config := "streams:\n"
 	for i := range 10 {
 		config += fmt.Sprintf("  s%d: {id: id}\n", i)

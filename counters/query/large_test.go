@@ -68,6 +68,9 @@ func largeAnswer(events []largeEvent, q query.Query, from, to time.Time) (lines 
 func TestLargeQueriesMatchAPlainModel(t *testing.T) {
 	first := time.Date(2026, 12, 1, 0, 0, 0, 0, time.UTC)
 	for seed := range uint64(4) {
+		if testing.Short() && seed != 2 {
+			continue
+		}
 		config, counters := largeConfig, 4
 		if seed >= 2 { // without sets, blocks have more summaries
 			config, counters = strings.Replace(largeConfig, ", users: {unique: user}", "", 1), 3

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"testing"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -161,4 +162,11 @@ func Run(table, column string, slashes int, deltas map[string]int64) engine.Run 
 		panic(err)
 	}
 	return engine.Run{Table: table, Blocks: blocks}
+}
+
+// SkipIfShort skips a test of much data. The race detector runs the short ones, since it makes Pebble many times slower.
+func SkipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs much data")
+	}
 }
