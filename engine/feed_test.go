@@ -132,6 +132,10 @@ func (r *replay) add(c *engine.Change) {
 }
 
 func TestFeedIsInCommitOrderAndSurvivesPowerCuts(t *testing.T) {
+	large := manyCells
+	if testing.Short() {
+		large = 2000
+	}
 	s := openFeed(t)
 	start, _ := feedExtent(t, s.Engine)
 	var done atomic.Bool
@@ -153,7 +157,7 @@ func TestFeedIsInCommitOrderAndSurvivesPowerCuts(t *testing.T) {
 	for cut := range uint64(8) {
 		if cut%3 == 1 {
 			writing.Go(func() {
-				if err := errors.Join(commitRun(s.Engine, 10), commitRun(s.Engine, manyCells)); err != nil {
+				if err := errors.Join(commitRun(s.Engine, 10), commitRun(s.Engine, large)); err != nil {
 					t.Error(err)
 				}
 			})
