@@ -32,7 +32,11 @@ type outcomes struct {
 	kinds map[string]tally
 	// refusals are how long each took.
 	refusals []time.Duration
+	// cutOff counts the calls whose connections were closed.
+	cutOff int
 }
+
+const mostCutOff = 2
 
 type tally struct {
 	succeeded, refused int
@@ -42,11 +46,16 @@ type tally struct {
 // count takes the result of a call, and returns an error unless the call
 // succeeded or was properly refused. The refusal may take as long as prompt.
 func (o *outcomes) count(kind string, err error, took, prompt time.Duration) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	// A crowded server closes idle connections, and a caller may be just about to use one.
+	if prompt == promptInCrowd && connect.CodeOf(err) == connect.CodeUnavailable && o.cutOff < mostCutOff {
+		o.cutOff++
+		return nil
+	}
 	if err != nil && connect.CodeOf(err) != connect.CodeResourceExhausted {
 		return fmt.Errorf("%s: %.500w", kind, err)
 	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
 	if o.kinds == nil {
 		o.kinds = map[string]tally{}
 	}
@@ -85,6 +94,9 @@ func (o *outcomes) mustServe(kind string, call func() error) error {
 
 // report adds the totals to the report and, if there are several kinds, a table of them.
 func (o *outcomes) report(r *rig.Rig, name string) {
+	if o.cutOff > 0 {
+		r.Note("in %s, the server closed the connections of %d calls", name, o.cutOff)
+	}
 	var all tally
 	table := &report.Table{Title: "Calls of " + name, Columns: []string{"call", "succeeded", "refused", "slowest refusal, ms"}}
 	for _, kind := range slices.Sorted(maps.Keys(o.kinds)) {

@@ -224,16 +224,21 @@ func planQueryUniques(c *call) (int, func(context.Context) error) {
 	request, rows := &v1.QueryRequest{Rollup: "reach"}, 1
 	if c.number(c.audiences) == c.audiences && c.audiences<<14 <= c.expanded {
 		request.GroupBy, rows = []string{"key"}, min(c.audiences, maxPage)
+		request.Limit = int32(rows)
 	}
 	return rows * pageBytes, func(ctx context.Context) error {
-		reply, err := c.Counters.Query(ctx, request)
-		for _, row := range reply.GetRows() {
-			const fiveStandardErrors = 0.0405
-			if users, _ := strconv.ParseFloat(row.Values["users"], 64); math.Abs(users/audienceSize-1) > fiveStandardErrors {
-				return fmt.Errorf("a unique of %d users is %v", audienceSize, row)
+		for got := 0; ; {
+			reply, err := c.Counters.Query(ctx, request)
+			for _, row := range reply.GetRows() {
+				const fiveStandardErrors = 0.0405
+				if users, _ := strconv.ParseFloat(row.Values["users"], 64); math.Abs(users/audienceSize-1) > fiveStandardErrors {
+					return fmt.Errorf("a unique of %d users is %v", audienceSize, row)
+				}
+			}
+			if got, request.PageToken = got+len(reply.GetRows()), reply.GetNextPageToken(); request.PageToken == "" {
+				return cmp.Or(err, expect("rows", got, rows))
 			}
 		}
-		return cmp.Or(err, expect("rows", len(reply.GetRows()), rows))
 	}
 }
 
