@@ -107,10 +107,10 @@ func (x *execution) eachInSlice(spans []span, low []byte, quota int, visit group
 	for i, s := range spans {
 		rows[i] = s.rows(x.rollup)
 	}
-	if x.source.start(rows, nil, 0); x.leading && len(x.keyFields) > 0 {
-		if x.source.quota = quota; len(low) > 0 {
-			x.source.low = low[1:]
-		}
+	if x.leading && len(x.keyFields) > 0 {
+		x.source.start(rows, low, quota)
+	} else { // a range of keys is no range of rows
+		x.source.start(rows, nil, 0)
 	}
 	if err := x.addUpSlice(); err != nil {
 		return nil, 0, err

@@ -46,7 +46,10 @@ type task struct {
 }
 
 func (s *source) start(spans []spanRows, low []byte, quota int) {
-	s.spans, s.low, s.high, s.quota, s.at, s.on = spans, low, nil, quota, 0, false
+	s.spans, s.low, s.high, s.quota, s.at, s.on = spans, nil, nil, quota, 0, false
+	if len(low) > 0 {
+		s.low = low[1:]
+	}
 }
 
 // stop makes the source end early.
